@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace treadle {
+
+// What users can set. Each has a variable (TREADLE_STRICT), a flag (--strict) and a key in JAX's compiler_options
+// (treadle_strict).
+struct Settings {
+  std::string target = "cpu";
+  std::string target_features;  // "+avx2,-avx512f": changes to the host's instruction set.
+  bool strict = false;
+  std::string dump;  // A folder.
+
+  static Settings from_environment();
+  // `name` is that of a member. Throws InvalidInput for an unknown name or a bad value.
+  void set(std::string_view name, std::string_view value);
+};
+
+}  // namespace treadle

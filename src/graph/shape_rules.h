@@ -1,0 +1,11 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace treadle {
+
+// The verifier: the result types of a node, or InvalidInput naming the op, its location and the offending values.
+// Builder calls it on every node, so no ill-typed graph can exist.
+std::vector<TensorType> infer_types(const Node& node);
+
+}  // namespace treadle

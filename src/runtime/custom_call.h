@@ -1,0 +1,39 @@
+// Calls from a running program into host code: XLA FFI handlers, callbacks, checks and our own prebuilt routines.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "support/call_attributes.h"
+#include "support/error.h"
+
+namespace treadle {
+
+// What is known of a call before the program runs.
+struct CallSite {
+  std::string target;
+  CallAttributes attributes;
+  std::vector<TensorType> operands, results;
+  Location location;
+};
+
+// What one run offers to the calls that it makes.
+struct CallContext {
+  std::map<int64_t, void*> user_data;  // By XLA FFI type id.
+};
+
+// A call bound to its site. A result that aliases an operand already holds it, in the same memory. Fails by throwing.
+using BoundCall =
+    std::function<void(std::span<void* const> operands, std::span<void* const> results, const CallContext& context)>;
+// Checks a site and prepares to serve it. The site outlives what is returned.
+using CallHandler = std::function<BoundCall(const CallSite& site)>;
+
+// Thread-safe. A later handler replaces an earlier one.
+void register_call_handler(const std::string& target, CallHandler handler);
+// Throws Unsupported, naming the target and the location, if no handler is registered.
+BoundCall bind_call(const CallSite& site);
+
+}  // namespace treadle

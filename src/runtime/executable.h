@@ -1,0 +1,74 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/contraction.h"
+#include "runtime/custom_call.h"
+
+namespace treadle {
+
+// What a caller must know to run a program.
+struct Signature {
+  std::string name;
+  std::vector<TensorType> arguments, results;
+  // Per argument: the program may overwrite it, so a caller that still needs it passes a copy.
+  std::vector<bool> donated;
+  // Per result: the donated argument in whose memory it ends up. The caller passes that memory for both.
+  std::vector<std::optional<int>> result_in_argument;
+  int64_t temp_bytes = 0;
+  int64_t code_bytes = 0;
+  // A rough time on one core; infinite if the program has a loop of unknown length.
+  double estimated_seconds = 0;
+  bool has_custom_calls = false;
+};
+
+// A program that is ready to run, any number of times and from several threads at once.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+
+  virtual const Signature& signature() const = 0;
+  // Runs to the end on the calling thread and the pool. Buffers need only the alignment of their elements.
+  virtual void run(std::span<void* const> arguments, std::span<void* const> results,
+                   const CallContext& context) const = 0;
+};
+
+// Runs on host tensors, leaving them unchanged. Throws InvalidInput if their types are not the signature's.
+std::vector<Tensor> run(const Executable& executable, std::span<const Tensor> arguments);
+
+// Position-independent machine code and its read-only data, to be mapped at a page boundary.
+struct CodeImage {
+  struct Import {
+    std::string name;
+    int64_t offset;  // Of the 8 bytes that receive the routine's address.
+  };
+  struct Symbol {
+    std::string name;
+    int64_t offset, size;
+  };
+
+  std::vector<std::byte> bytes;
+  int64_t entry = 0;  // The offset of an abi::Function.
+  std::vector<Import> imports;
+  std::vector<Symbol> functions;  // For profilers.
+};
+
+// The compiler's output for the CPU, as plain data.
+struct NativeProgram {
+  Signature signature;  // Its temp_bytes is the size of the arena.
+  CodeImage code;
+  std::vector<Tensor> constants;
+  std::vector<Contraction> contractions;
+  std::vector<CallSite> calls;
+  int64_t scratch_bytes = 0;  // Per thread. Scratch and the arena are aligned to 64 bytes.
+  bool flush_subnormals = true;
+};
+
+// Maps the code and binds the custom calls.
+std::unique_ptr<Executable> load(NativeProgram program);
+
+}  // namespace treadle
