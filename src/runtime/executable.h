@@ -24,6 +24,12 @@ struct Signature {
   // A rough time on one core; infinite if the program has a loop of unknown length.
   double estimated_seconds = 0;
   bool has_custom_calls = false;
+
+  // The two lists above may be left empty if nothing is donated.
+  bool is_donated(size_t argument) const { return argument < donated.size() && donated[argument]; }
+  std::optional<int> home_of_result(size_t result) const {
+    return result < result_in_argument.size() ? result_in_argument[result] : std::nullopt;
+  }
 };
 
 // A program that is ready to run, any number of times and from several threads at once.

@@ -1,0 +1,1 @@
+treadle_layer(runtime USES support LINKS ${CMAKE_DL_LIBS})

@@ -1,0 +1,39 @@
+#include "runtime/custom_call.h"
+
+#include <mutex>
+#include <unordered_map>
+
+namespace treadle {
+namespace {
+
+struct Registry {
+  std::mutex mutex;
+  std::unordered_map<std::string, CallHandler> handlers;
+};
+
+// Never destroyed: a handler may hold objects of a Python interpreter that is gone by then.
+Registry& registry() {
+  static auto* registry = new Registry;
+  return *registry;
+}
+
+CallHandler find_handler(const std::string& target) {
+  const std::scoped_lock lock(registry().mutex);
+  const auto found = registry().handlers.find(target);
+  return found == registry().handlers.end() ? nullptr : found->second;
+}
+
+}  // namespace
+
+void register_call_handler(const std::string& target, CallHandler handler) {
+  const std::scoped_lock lock(registry().mutex);
+  registry().handlers[target] = std::move(handler);
+}
+
+BoundCall bind_call(const CallSite& site) {
+  const CallHandler handler = find_handler(site.target);
+  if (!handler) throw Unsupported(site.location, "no handler is registered for the custom call '{}'", site.target);
+  return handler(site);
+}
+
+}  // namespace treadle

@@ -1,0 +1,103 @@
+// Runs generated code, and serves the routines that it imports.
+#include <algorithm>
+#include <exception>
+
+#include "runtime/abi.h"
+#include "runtime/executable.h"
+#include "runtime/float_mode.h"
+#include "runtime/mapped_code.h"
+#include "runtime/memory.h"
+#include "runtime/thread_pool.h"
+
+namespace treadle {
+namespace {
+
+struct NativeRun : abi::Run {
+  const NativeProgram& program;
+  std::span<const BoundCall> calls;
+  const CallContext& context;
+  FloatMode host_mode;
+  std::exception_ptr failure;
+};
+
+// Runs one routine of the ABI. Exceptions cannot pass through generated code, so the run keeps the first.
+template <typename Routine>
+void guarded(abi::Run* base, const Routine& routine) noexcept {
+  auto& run = static_cast<NativeRun&>(*base);
+  if (run.stop.load(std::memory_order_relaxed) != 0) return;
+  try {
+    routine(run);
+  } catch (...) {
+    if (run.stop.exchange(1) == 0) run.failure = std::current_exception();
+  }
+}
+
+class NativeExecutable final : public Executable {
+ public:
+  explicit NativeExecutable(NativeProgram program)
+      : program_(std::move(program)), code_(program_.code, program_.signature.name) {
+    calls_.reserve(program_.calls.size());
+    for (const CallSite& site : program_.calls) calls_.push_back(bind_call(site));
+  }
+
+  const Signature& signature() const override { return program_.signature; }
+
+  void run(std::span<void* const> arguments, std::span<void* const> results,
+           const CallContext& context) const override {
+    const Scratch arena(program_.signature.temp_bytes);
+    const Scratch scratch(program_.scratch_bytes);
+    const Scratch table((1 + arguments.size() + results.size() + program_.constants.size()) * sizeof(void*));
+    void** next = table.data<void*>();
+    *next++ = arena.data();
+    next = std::ranges::copy(arguments, next).out;
+    next = std::ranges::copy(results, next).out;
+    std::ranges::transform(program_.constants, next, &Tensor::data);
+
+    const FloatModeScope mode(FloatMode::standard(program_.flush_subnormals));
+    NativeRun run{{}, program_, calls_, context, mode.outer()};
+    code_.entry()(&run, table.data<void*>(), 0, 0, scratch.data());
+    if (run.failure) std::rethrow_exception(run.failure);
+  }
+
+ private:
+  NativeProgram program_;
+  MappedCode code_;
+  std::vector<BoundCall> calls_;
+};
+
+}  // namespace
+
+std::unique_ptr<Executable> load(NativeProgram program) {
+  return std::make_unique<NativeExecutable>(std::move(program));
+}
+
+void abi::parallel_for(Run* run, Function function, void* const* buffers, int64_t count, int64_t grain) {
+  guarded(run, [&](const NativeRun& native) {
+    treadle::parallel_for(count, grain,
+                          [run, function, buffers, bytes = native.program.scratch_bytes](int64_t begin, int64_t end) {
+                            const Scratch scratch(bytes);
+                            function(run, buffers, begin, end, scratch.data());
+                          });
+  });
+}
+
+void abi::contract(Run* run, int64_t index, void* const* buffers) {
+  guarded(run, [&](const NativeRun& native) {
+    treadle::contract(native.program.contractions[index], buffers[0], buffers[1], buffers[2]);
+  });
+}
+
+void abi::call(Run* run, int64_t index, void* const* buffers) {
+  guarded(run, [&](const NativeRun& native) {
+    const CallSite& site = native.program.calls[index];
+    const FloatModeScope mode(native.host_mode);
+    native.calls[index]({buffers, site.operands.size()}, {buffers + site.operands.size(), site.results.size()},
+                        native.context);
+  });
+}
+
+void abi::copy(Run* run, void* to, const void* from, int64_t bytes) {
+  guarded(run, [&](const NativeRun&) { parallel_copy(to, from, bytes); });
+}
+
+}  // namespace treadle
