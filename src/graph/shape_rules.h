@@ -8,4 +8,7 @@ namespace treadle {
 // Builder calls it on every node, so no ill-typed graph can exist.
 std::vector<TensorType> infer_types(const Node& node);
 
+// The element type that `function` gives when its last operand is of type `operand`, unless the op must name it.
+ElementType result_element(ScalarOp function, ElementType operand);
+
 }  // namespace treadle
