@@ -101,6 +101,7 @@ std::optional<ElementType> parse_element_type(std::string_view name) {
 
 double decode_float(ElementType type, uint64_t bits) {
   if (type == F64) return std::bit_cast<double>(bits);
+  if (type == F32) return std::bit_cast<float>(static_cast<uint32_t>(bits));
   if (type == F8E8M0FNU) return bits == 0xff ? kNan : std::ldexp(1.0, static_cast<int>(bits) - 127);
   const ElementInfo& format = info(type);
   const uint64_t magnitude = bits & (sign_mask(format) - 1);
@@ -117,6 +118,7 @@ double decode_float(ElementType type, uint64_t bits) {
 
 uint64_t encode_float(ElementType type, double value) {
   if (type == F64) return std::bit_cast<uint64_t>(value);
+  if (type == F32) return std::bit_cast<uint32_t>(static_cast<float>(value));
   if (type == F8E8M0FNU) return encode_power_of_two(value);
   const ElementInfo& format = info(type);
   const uint64_t sign = std::signbit(value) ? sign_mask(format) : 0;

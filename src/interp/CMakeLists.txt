@@ -1,0 +1,1 @@
+treadle_layer(interp USES graph runtime)
