@@ -1,0 +1,1 @@
+treadle_layer(index USES support)

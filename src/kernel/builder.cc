@@ -1,0 +1,235 @@
+#include "kernel/builder.h"
+
+#include <algorithm>
+
+#include "support/error.h"
+
+namespace treadle::kernel {
+namespace {
+
+bool is_comparison(Op op) { return op == Op::Equal || op == Op::NotEqual || op == Op::Less || op == Op::LessEqual; }
+
+int widest_lanes(const Values& values) {
+  int lanes = 1;
+  for (Value value : values)
+    if (value) lanes = std::max(lanes, value.lanes());
+  return lanes;
+}
+
+}  // namespace
+
+Value Local::get() const { return slot.builder->emit({Op::Get, slot.type(), {slot.id}}); }
+
+void Local::set(Value value) const {
+  if (value.element() != slot.element()) throw CompilerBug("a {} local is set to {}", slot.element(), value.element());
+  slot.builder->emit({Op::Set, {}, {slot.id, slot.builder->splat(value, slot.lanes()).id}});
+}
+
+Builder::Builder(const Machine& machine) : machine_(machine), scopes_{{{}, 0, 0}} {}
+
+Function Builder::finish(std::string name) {
+  function_.name = std::move(name);
+  function_.body = std::move(scopes_[0].block);
+  return sweep(std::move(function_));
+}
+
+Value Builder::append(Instruction instruction, int depth) {
+  const Id id = static_cast<Id>(function_.instructions.size());
+  function_.instructions.push_back(std::move(instruction));
+  placements_.push_back({depth, scopes_[depth].serial});
+  scopes_[depth].block.push_back(id);
+  return {this, id};
+}
+
+Value Builder::emit(Instruction instruction) {
+  for (Id operand : instruction.operands)
+    if (!is_visible({this, operand})) throw CompilerBug("{} uses a value from a closed block", name_of(instruction.op));
+  if (!is_pure(instruction.op)) return append(std::move(instruction), static_cast<int>(scopes_.size()) - 1);
+
+  const uint64_t hash = hash_of(instruction);
+  for (auto [entry, end] = shared_.equal_range(hash); entry != end;) {
+    const Value earlier{this, entry->second};
+    if (!is_visible(earlier))
+      entry = shared_.erase(entry);
+    else if (function_.instructions[earlier.id] == instruction)
+      return earlier;
+    else
+      ++entry;
+  }
+  int depth = instruction.operands.empty() ? 0 : scopes_.back().floor;
+  for (Id operand : instruction.operands) depth = std::max(depth, placements_[operand].depth);
+  const Value value = append(std::move(instruction), depth);
+  shared_.emplace(hash, value.id);
+  return value;
+}
+
+bool Builder::is_visible(Value value) const {
+  const auto [depth, serial] = placements_[value.id];
+  return depth < std::ssize(scopes_) && scopes_[depth].serial == serial;
+}
+
+std::optional<int64_t> Builder::as_constant(Value value) const {
+  const Instruction& definition = instruction(value);
+  return definition.op == Op::Constant ? std::optional(definition.immediate) : std::nullopt;
+}
+
+Value Builder::constant_bits(ElementType element, uint64_t bits) {
+  const int unused = 64 - bit_width(element);
+  bits <<= unused;
+  const int64_t extended = is(element, kSigned) ? static_cast<int64_t>(bits) >> unused : static_cast<int64_t>(bits >> unused);
+  return emit({Op::Constant, {element}, {}, extended});
+}
+
+Value Builder::real(ElementType element, double value) { return constant_bits(element, encode_float(element, value)); }
+
+Value Builder::argument(Argument which) {
+  const bool is_position = which == Argument::Begin || which == Argument::End;
+  return emit({Op::Argument, {is_position ? ElementType::S64 : kAddress}, {}, static_cast<int>(which)});
+}
+
+Value Builder::table(std::span<const uint64_t> words) {
+  return emit({Op::Table, {kAddress}, {}, 0, {words.begin(), words.end()}});
+}
+
+Value Builder::apply(Op op, Values operands) {
+  const ElementType element = operands.back().element();
+  for (size_t i = op == Op::Select ? 1 : 0; i < operands.size(); ++i)
+    if (operands[i].element() != element)
+      throw CompilerBug("{} mixes {} with {}", name_of(op), operands[i].element(), element);
+  if (const Value folded = fold(op, operands)) return folded;
+
+  Instruction instruction{op, {is_comparison(op) ? ElementType::Bool : element, widest_lanes(operands)}};
+  for (Value operand : operands) instruction.operands.push_back(splat(operand, instruction.type.lanes).id);
+  return emit(std::move(instruction));
+}
+
+Value Builder::convert(Value value, ElementType element) {
+  const ElementType from = value.element();
+  if (from == element) return value;
+  if (const auto constant = as_constant(value); constant && !is(from, kFloat) && is(element, kInteger))
+    return integer(element, *constant);
+  return emit({Op::Convert, {element, value.lanes()}, {value.id}});
+}
+
+Value Builder::bitcast(Value value, ElementType element) {
+  if (value.element() == element) return value;
+  if (bit_width(value.element()) != bit_width(element))
+    throw CompilerBug("bitcast from {} to {}", value.element(), element);
+  if (const auto constant = as_constant(value)) return constant_bits(element, *constant);
+  if (instruction(value).op == Op::Bitcast) return bitcast(operand(value, 0), element);
+  return emit({Op::Bitcast, {element, value.lanes()}, {value.id}});
+}
+
+Value Builder::splat(Value value, int lanes) {
+  if (value.lanes() == lanes) return value;
+  if (value.lanes() != 1) throw CompilerBug("vectors of {} and {} lanes meet", value.lanes(), lanes);
+  const Type type{value.element(), lanes};
+  if (const auto constant = as_constant(value)) return emit({Op::Constant, type, {}, *constant});
+  return emit({Op::Splat, type, {value.id}});
+}
+
+Value Builder::shuffle(Values operands, std::vector<int64_t> lanes) {
+  if (operands.size() == 1 && operands[0].lanes() == 1) return operands[0];
+  Instruction instruction{Op::Shuffle, {operands[0].element(), static_cast<int>(lanes.size())}, {}, 0, std::move(lanes)};
+  for (Value operand : operands) instruction.operands.push_back(splat(operand, widest_lanes(operands)).id);
+  return emit(std::move(instruction));
+}
+
+Value Builder::any(Value condition) {
+  return condition.lanes() == 1 ? condition : emit({Op::Any, {ElementType::Bool}, {condition.id}});
+}
+
+Value Builder::fetch(Op op, ElementType element, const Access& access, int lanes) {
+  if (access.index.lanes() > 1) lanes = access.index.lanes();
+  Instruction instruction{op, {element, lanes}, {access.address.id, access.index.id}, access.displacement};
+  if (access.mask) instruction.operands.push_back(splat(access.mask, lanes).id);
+  return emit(std::move(instruction));
+}
+
+void Builder::store(const Access& access, Value value) {
+  const int lanes = widest_lanes({access.index, access.mask, value});
+  value = splat(value, lanes);
+  Instruction instruction{Op::Store, value.type(), {access.address.id, access.index.id, value.id}, access.displacement};
+  if (access.mask) instruction.operands.push_back(splat(access.mask, lanes).id);
+  emit(std::move(instruction));
+}
+
+Value Builder::stack(int64_t bytes) { return append({Op::Stack, {kAddress}, {}, bytes}, 0); }
+
+Local Builder::local(Value initial) {
+  const Local local{append({Op::Local, initial.type()}, 0)};
+  local.set(initial);
+  return local;
+}
+
+Block Builder::nested(const Body& body, bool is_branch) {
+  scopes_.push_back({{}, ++scope_count_, is_branch ? static_cast<int>(scopes_.size()) : scopes_.back().floor});
+  if (body) body();
+  Block block = std::move(scopes_.back().block);
+  scopes_.pop_back();
+  return block;
+}
+
+void Builder::if_then(Value condition, const Body& then, const Body& otherwise) {
+  if (const auto constant = as_constant(condition)) {
+    if (const Body& taken = *constant ? then : otherwise) taken();
+    return;
+  }
+  emit({Op::If, {}, {condition.id}, 0, {}, {nested(then, true), nested(otherwise, true)}});
+}
+
+void Builder::loop(const Body& body) { emit({Op::Loop, {}, {}, 0, {}, {nested(body, false)}}); }
+
+void Builder::break_if(Value condition) { emit({Op::Break, {}, {condition.id}}); }
+
+void Builder::for_range(Value begin, Value end, int64_t step, const std::function<void(Value)>& body) {
+  const auto first = as_constant(begin), last = as_constant(end);
+  if (first && last && *last - *first <= step) {
+    if (*first < *last) body(begin);
+    return;
+  }
+  // Tested at the bottom, so that an iteration takes one branch.
+  const Local counter = local(begin);
+  const Body iterate = [&] {
+    loop([&] {
+      const Value position = counter.get();
+      body(position);
+      counter.set(position + step);
+      break_if(position + step >= end);
+    });
+  };
+  const Value is_entered = begin < end;
+  if (as_constant(is_entered)) return iterate();
+  emit({Op::If, {}, {is_entered.id}, 0, {}, {nested(iterate, false), {}}});
+}
+
+Values Builder::if_any(Value condition, const Values& usual, const std::function<Values()>& rare) {
+  std::vector<Local> locals;
+  locals.reserve(usual.size());
+  for (Value value : usual) locals.push_back(local(splat(value, widest_lanes({value, condition}))));
+  if_then(any(condition), [&] {
+    const Values values = rare();
+    for (size_t i = 0; i < values.size(); ++i) locals[i].set(select(condition, values[i], usual[i]));
+  });
+  Values results;
+  for (const Local& local : locals) results.push_back(local.get());
+  return results;
+}
+
+void Builder::return_if_stopped() {
+  if_then(emit({Op::Stopped, {ElementType::Bool}}), [&] { emit({Op::Return}); });
+}
+
+void Builder::call(Value callee, const Values& arguments) {
+  Instruction instruction{Op::Call, {}, {callee.id}};
+  for (Value argument : arguments) instruction.operands.push_back(argument.id);
+  emit(std::move(instruction));
+}
+
+void Builder::call(int function, const Values& arguments) { call(function_address(function), arguments); }
+
+void Builder::call(Routine routine, const Values& arguments) {
+  call(emit({Op::Routine, {kAddress}, {}, static_cast<int>(routine)}), arguments);
+}
+
+}  // namespace treadle::kernel

@@ -1,0 +1,1 @@
+treadle_layer(rewrite USES graph interp)
