@@ -1,0 +1,3 @@
+if(TARGET treadle_import)
+  treadle_layer(compiler USES import interp rewrite)
+endif()

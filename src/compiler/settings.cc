@@ -1,0 +1,54 @@
+#include "compiler/settings.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "support/error.h"
+
+namespace treadle {
+namespace {
+
+constexpr std::string_view kNames[] = {"target", "target_features", "strict", "dump"};
+constexpr std::string_view kTargets[] = {"cpu", "interpreter"};
+
+std::string transformed(std::string_view text, int (*change)(int)) {
+  std::string result(text);
+  for (char& letter : result) letter = static_cast<char>(change(static_cast<unsigned char>(letter)));
+  return result;
+}
+
+bool parse_switch(std::string_view name, std::string_view value) {
+  const std::string word = transformed(value, std::tolower);
+  if (word == "1" || word == "true" || word == "on" || word == "yes") return true;
+  if (word == "0" || word == "false" || word == "off" || word == "no") return false;
+  throw InvalidInput("the setting {} is '{}'; use 1 or 0", name, value);
+}
+
+}  // namespace
+
+Settings Settings::from_environment() {
+  Settings settings;
+  for (std::string_view name : kNames) {
+    const char* value = std::getenv(("TREADLE_" + transformed(name, std::toupper)).c_str());
+    if (value && *value) settings.set(name, value);
+  }
+  return settings;
+}
+
+void Settings::set(std::string_view name, std::string_view value) {
+  if (name == "target") {
+    if (std::ranges::count(kTargets, value) == 0)
+      throw InvalidInput("unknown target '{}'; the targets are {}", value, fmt::join(kTargets, ", "));
+    target = value;
+  } else if (name == "target_features") {
+    target_features = value;
+  } else if (name == "strict") {
+    strict = parse_switch(name, value);
+  } else if (name == "dump") {
+    dump = value;
+  } else {
+    throw InvalidInput("unknown setting '{}'; the settings are {}", name, fmt::join(kNames, ", "));
+  }
+}
+
+}  // namespace treadle
