@@ -10,7 +10,8 @@ namespace treadle::kernel {
 // integers narrower than a byte and tokens are U8. Everything else is itself.
 inline ElementType register_type(ElementType element) {
   if (element == ElementType::Bool) return element;
-  if (is(element, kFloat) && bit_width(element) < 32) return byte_width(element) == 1 ? ElementType::U8 : ElementType::U16;
+  if (is(element, kFloat) && bit_width(element) < 32)
+    return byte_width(element) == 1 ? ElementType::U8 : ElementType::U16;
   return bit_width(element) < 8 || element == ElementType::Token ? ElementType::U8 : element;
 }
 
