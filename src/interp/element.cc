@@ -176,7 +176,7 @@ WideComplex complex_log1p(WideComplex z) {
 WideComplex complex_power(WideComplex base, WideComplex exponent) {
   if (exponent == 0.0L || base == 1.0L) return 1;
   if (base == 0.0L && exponent.real() > 0) return 0;
-  return std::exp(exponent * std::log(base));
+  return std::exp(exponent.imag() == 0 ? exponent.real() * std::log(base) : exponent * std::log(base));
 }
 
 WideComplex complex_function(ScalarOp function, WideComplex a, WideComplex b) {
