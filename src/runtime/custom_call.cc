@@ -25,6 +25,14 @@ CallHandler find_handler(const std::string& target) {
 
 }  // namespace
 
+int64_t CallSite::integer(std::string_view name) const {
+  const auto* value = attribute<Tensor>(name);
+  if (!value || value->type().size() != 1 || !is(value->type().element, kBool | kInteger)) {
+    throw InvalidInput(location, "custom call '{}' needs an integer attribute '{}'", target, name);
+  }
+  return value->integer(0);
+}
+
 void register_call_handler(const std::string& target, CallHandler handler) {
   const std::scoped_lock lock(registry().mutex);
   registry().handlers[target] = std::move(handler);

@@ -18,11 +18,24 @@ struct CallSite {
   CallAttributes attributes;
   std::vector<TensorType> operands, results;
   Location location;
+
+  // Null if there is no attribute of that name and kind.
+  template <typename Kind>
+  const Kind* attribute(std::string_view name) const {
+    for (const CallAttribute& candidate : attributes) {
+      if (candidate.name == name) return std::get_if<Kind>(&candidate.value);
+    }
+    return nullptr;
+  }
+  // Throws InvalidInput if there is no such number.
+  int64_t integer(std::string_view name) const;
 };
 
 // What one run offers to the calls that it makes.
 struct CallContext {
   std::map<int64_t, void*> user_data;  // By XLA FFI type id.
+  int64_t run_id = 0;
+  int device = 0;
 };
 
 // A call bound to its site. A result that aliases an operand already holds it, in the same memory. Fails by throwing.

@@ -1,0 +1,31 @@
+if(NOT TARGET treadle_cli OR NOT TARGET treadle_pjrt)
+  return()
+endif()
+
+# The Python package. The build tree holds a working copy of it: put build/python on PYTHONPATH.
+set(staging ${PROJECT_BINARY_DIR}/python)
+
+add_library(treadle SHARED exports.cc)
+target_link_libraries(treadle PRIVATE treadle_pjrt treadle_cli)
+target_link_options(treadle PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-z,defs
+                    LINKER:-z,pack-relative-relocs LINKER:-z,nodelete)
+set_target_properties(treadle PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${staging}/treadle
+                      LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+add_executable(treadle_command launcher.cc)
+target_link_libraries(treadle_command PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(treadle_command PROPERTIES OUTPUT_NAME treadle RUNTIME_OUTPUT_DIRECTORY ${staging}/treadle/bin)
+
+file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/python ${PROJECT_SOURCE_DIR}/python/*.py)
+foreach(module IN LISTS modules)
+  add_custom_command(OUTPUT ${staging}/${module} DEPENDS ${PROJECT_SOURCE_DIR}/python/${module}
+                     COMMAND ${CMAKE_COMMAND} -E copy ${PROJECT_SOURCE_DIR}/python/${module} ${staging}/${module})
+endforeach()
+list(TRANSFORM modules PREPEND ${staging}/)
+add_custom_target(treadle_package ALL DEPENDS treadle treadle_command ${modules})
+
+install(TARGETS treadle LIBRARY DESTINATION treadle)
+install(TARGETS treadle_command RUNTIME DESTINATION treadle/bin)
+if(SKBUILD)
+  install(TARGETS treadle_command RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
+endif()

@@ -1,0 +1,3 @@
+if(TARGET treadle_compiler)
+  treadle_layer(pjrt USES compiler runtime)
+endif()

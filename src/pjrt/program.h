@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "pjrt/objects.h"
+#include "runtime/launcher.h"
+
+namespace treadle::pjrt {
+
+// A compiled program, and the answers about it that must outlive a call.
+struct Compiled {
+  // The same facts for the arguments and for the results.
+  struct Arrays {
+    explicit Arrays(std::span<const TensorType> types);
+
+    Dims dims;  // Of all the arrays, one after another.
+    std::vector<size_t> ranks;
+    std::vector<int32_t> elements;
+    std::vector<const char*> memory_kinds;
+    std::vector<size_t> memory_kind_sizes;
+    std::vector<Layout> layouts;
+    std::vector<Layout*> layout_handles;
+  };
+
+  std::string source, options;
+  std::string fingerprint;
+  Device* device;
+  std::shared_ptr<const Launcher> launcher;
+  Arrays arguments, results;
+};
+
+// Serves as both of PJRT's kinds of executable, loaded and not. Each handle is destroyed separately.
+struct Program {
+  std::shared_ptr<const Compiled> compiled;
+
+  const Signature& signature() const { return compiled->launcher->signature(); }
+};
+
+}  // namespace treadle::pjrt

@@ -1,0 +1,54 @@
+#include "pjrt/python_callbacks.h"
+
+#include "runtime/memory.h"
+
+namespace treadle::pjrt {
+namespace {
+
+// The FFI type id under which jaxlib passes the callables, and the struct that it points to.
+constexpr int64_t kCallablesTypeId = 7357244197867843242;
+struct Callables {
+  void* const* items;
+  uint32_t count;
+};
+
+constexpr int64_t kErrorCapacity = 32 << 10;  // A traceback.
+
+std::span<void* const> callables(const CallContext& context) {
+  const auto found = context.user_data.find(kCallablesTypeId);
+  if (found == context.user_data.end() || !found->second) return {};
+  const auto* given = static_cast<const Callables*>(found->second);
+  return {given->items, given->count};
+}
+
+void describe(std::span<const TensorType> types, std::span<void* const> data, std::vector<CallbackArray>& arrays) {
+  for (size_t i = 0; i < types.size(); ++i) {
+    arrays.push_back({info(types[i].element).name.data(), types[i].dims.data(), types[i].rank(), data[i]});
+  }
+}
+
+}  // namespace
+
+CallHandler python_callback_handler(CallbackInvoker invoke) {
+  return [invoke](const CallSite& site) -> BoundCall {
+    return [invoke, &site, index = site.integer("index")](std::span<void* const> operands,
+                                                          std::span<void* const> results, const CallContext& context) {
+      const std::span known = callables(context);
+      if (index < 0 || index >= std::ssize(known)) {
+        throw RunFailed(site.location, "the program needs Python callback {}, but was given {}", index, known.size());
+      }
+      std::vector<CallbackArray> arrays;
+      describe(site.operands, operands, arrays);
+      describe(site.results, results, arrays);
+      const Scratch error(kErrorCapacity);
+      const CallbackFrame frame{known[index],        arrays.data(),      std::ssize(operands),
+                                std::ssize(results), error.data<char>(), kErrorCapacity};
+      frame.error[0] = 0;
+      if (!invoke(&frame)) throw RunFailed(site.location, "CpuCallback error calling callback: {}", frame.error);
+    };
+  };
+}
+
+bool has_python_callbacks(const CallContext& context) { return !callables(context).empty(); }
+
+}  // namespace treadle::pjrt

@@ -1,0 +1,63 @@
+#include "runtime/task_queue.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <system_error>
+#include <thread>
+
+#include "support/error.h"
+
+namespace treadle {
+
+struct TaskQueue::State {
+  pid_t process = getpid();
+  std::mutex mutex;
+  std::condition_variable filled;
+  std::deque<std::function<void()>> tasks;
+  int threads = 0, idle_threads = 0;
+
+  std::function<void()> pop() {
+    std::unique_lock lock(mutex);
+    ++idle_threads;
+    filled.wait(lock, [&] { return !tasks.empty(); });
+    --idle_threads;
+    std::function<void()> task = std::move(tasks.front());
+    tasks.pop_front();
+    return task;
+  }
+
+  void add_thread(const char* name) {
+    try {
+      std::thread([this, name] {
+        pthread_setname_np(pthread_self(), name);
+        while (true) pop()();
+      }).detach();
+      ++threads;
+    } catch (const std::system_error& error) {
+      if (threads == 0) throw ResourceExhausted("cannot start a thread: {}", error.what());
+    }
+  }
+};
+
+TaskQueue::State& TaskQueue::state() {
+  State* state = state_;
+  if (state && state->process == getpid()) return *state;
+  auto fresh = std::make_unique<State>();
+  return state_.compare_exchange_strong(state, fresh.get()) ? *fresh.release() : *state;
+}
+
+void TaskQueue::push(std::function<void()> task) {
+  State& queue = state();
+  {
+    const std::scoped_lock lock(queue.mutex);
+    if (queue.tasks.size() >= queue.idle_threads && queue.threads < max_threads_) queue.add_thread(thread_name_);
+    queue.tasks.push_back(std::move(task));
+  }
+  queue.filled.notify_one();
+}
+
+}  // namespace treadle
