@@ -5,6 +5,7 @@
 #include "runtime/abi.h"
 #include "runtime/executable.h"
 #include "runtime/float_mode.h"
+#include "runtime/gemm/gemm.h"
 #include "runtime/mapped_code.h"
 #include "runtime/memory.h"
 #include "runtime/thread_pool.h"
@@ -14,6 +15,7 @@ namespace {
 
 struct NativeRun : abi::Run {
   const NativeProgram& program;
+  std::span<const gemm::Prepared> contractions;
   std::span<const BoundCall> calls;
   const CallContext& context;
   FloatMode host_mode;
@@ -36,8 +38,8 @@ class NativeExecutable final : public Executable {
  public:
   explicit NativeExecutable(NativeProgram program)
       : program_(std::move(program)), code_(program_.code, program_.signature.name) {
-    calls_.reserve(program_.calls.size());
-    for (const CallSite& site : program_.calls) calls_.push_back(bind_call(site));
+    std::ranges::transform(program_.contractions, std::back_inserter(contractions_), gemm::prepare);
+    std::ranges::transform(program_.calls, std::back_inserter(calls_), bind_call);
   }
 
   const Signature& signature() const override { return program_.signature; }
@@ -54,7 +56,7 @@ class NativeExecutable final : public Executable {
     std::ranges::transform(program_.constants, next, &Tensor::data);
 
     const FloatModeScope mode(FloatMode::standard(program_.flush_subnormals));
-    NativeRun run{{}, program_, calls_, context, mode.outer()};
+    NativeRun run{{}, program_, contractions_, calls_, context, mode.outer()};
     code_.entry()(&run, table.data<void*>(), 0, 0, scratch.data());
     if (run.failure) std::rethrow_exception(run.failure);
   }
@@ -62,6 +64,7 @@ class NativeExecutable final : public Executable {
  private:
   NativeProgram program_;
   MappedCode code_;
+  std::vector<gemm::Prepared> contractions_;
   std::vector<BoundCall> calls_;
 };
 
@@ -82,9 +85,7 @@ void abi::parallel_for(Run* run, Function function, void* const* buffers, int64_
 }
 
 void abi::contract(Run* run, int64_t index, void* const* buffers) {
-  guarded(run, [&](const NativeRun& native) {
-    treadle::contract(native.program.contractions[index], buffers[0], buffers[1], buffers[2]);
-  });
+  guarded(run, [&](const NativeRun& native) { native.contractions[index](buffers[0], buffers[1], buffers[2]); });
 }
 
 void abi::call(Run* run, int64_t index, void* const* buffers) {

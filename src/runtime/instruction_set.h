@@ -1,0 +1,17 @@
+// Which version of the prebuilt vector routines runs.
+#pragma once
+
+#include <cstdint>
+
+namespace treadle {
+
+enum class InstructionSet : uint8_t { Baseline, Avx2, Avx512 };
+
+// The best that the processor has, within the limit.
+InstructionSet instruction_set();
+// Applies to routines that are prepared from now on.
+void limit_instruction_set(InstructionSet limit);
+
+int64_t second_level_cache_bytes();
+
+}  // namespace treadle
