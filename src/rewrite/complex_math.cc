@@ -177,7 +177,8 @@ Parts tanh(const Parts& z) {
   const Array denominator = 1 + secant_squared * sinh * sinh;
   const Array decay = select(is_infinite(z.re), copy_sign(z.re.like(0), tangent),
                              4 * tangent / secant_squared * call(Exp, -2 * abs(z.re)));
-  return select(abs(z.re) > kOneSided, Parts{call(Sign, z.re), decay},
+  // `decay * 0` passes on the NaN of an angle that is not finite.
+  return select(abs(z.re) > kOneSided, Parts{call(Sign, z.re) + decay * 0, decay},
                 {select(equal(z.re, 0), z.re, secant_squared * cosh * sinh / denominator),
                  select(equal(z.im, 0), z.im, tangent / denominator)});
 }

@@ -1,0 +1,1 @@
+treadle_tests(random_programs compiler interp)

@@ -1,0 +1,110 @@
+// Steps with regions of their own, and calls.
+#include "random_programs/generator.h"
+
+namespace treadle::fuzz {
+namespace {
+
+using enum ElementType;
+using enum ScalarOp;
+
+constexpr int kDeepestRegion = 2;
+
+// In a program of whole numbers, what passes into or out of a region stays below this.
+double boundary_bound(const Generator& g, ElementType element) {
+  if (g.theme.flavor != Flavor::Whole) return INFINITY;
+  return std::min(200.0, std::ldexp(2.0, info(real_type(element)).mantissa_bits));
+}
+
+Value leaving(Generator& g, Value value) {
+  const bool fits = !is(value.element(), kInexact) || g.bound(value) <= boundary_bound(g, value.element());
+  return fits ? value : g.tamed(value, value.element());
+}
+
+void arrive(Generator& g, const Values& values) {
+  for (const Value value : values) g.keep(g.bounded(value, boundary_bound(g, value.element())));
+}
+
+void add_operands(Generator& g, Values& operands, int64_t count) {
+  for (; count > 0; --count) {
+    const bool is_twin = !operands.empty() && g.random.chance(0.3);
+    operands.push_back(leaving(g, is_twin ? g.some_value(operands.back().type()) : g.some_value()));
+  }
+}
+
+// As a scan does: reads or writes the row that the counter names.
+Value with_row_updated(Generator& g, Value array, Value counter) {
+  Values start(array.rank(), g.integer(S32, 0));
+  Dims size = array.dims();
+  start[0] = counter;
+  size[0] = std::min<int64_t>(size[0], 1);
+  g.keep(g.dynamic_slice(array, start, size));
+  g.grow(static_cast<int>(g.random.between(0, 2)));
+  return g.dynamic_update_slice(array, g.some_value({array.element(), size}), start);
+}
+
+Value next_state(Generator& g, Value state, Value counter) {
+  if (g.random.chance(0.1)) return state;
+  if (state.rank() > 0 && g.random.chance(0.3)) return with_row_updated(g, state, counter);
+  const Value other = g.some_value(state.type());
+  if (g.random.chance(0.5)) return other;
+  const Value sum = g.exactly({state, other}, [&](const Values& both) { return g.apply(Add, both); });
+  return sum ? sum : other;
+}
+
+void loop(Generator& g) {
+  if (g.depth == kDeepestRegion) return;
+  Values operands{g.random.chance(0.7) ? g.integer(S32, 0) : g.tamed(g.some_value({S32, {}}), S32)};
+  add_operands(g, operands, g.random.between(1, 4));
+  const size_t state_count = operands.size();
+  add_operands(g, operands, g.random.between(0, 2));
+  const int64_t limit = g.random.among({0, 1, 2, 3, 3, 4});
+  const Region condition = make_region({}, types_of(operands), [&](Builder& inner, const Values& state) {
+    return Values{inner.apply(Less, {state[0], inner.integer(S32, limit)})};
+  });
+
+  Generator body(g.theme, g.depth + 1);
+  const Values state = body.parameters(types_of(operands));
+  arrive(body, state);
+  body.grow(static_cast<int>(g.random.between(0, 5)));
+  Values next{body.apply(Add, {state[0], body.integer(S32, 1)})};
+  for (size_t i = 1; i < state_count; ++i) next.push_back(leaving(body, next_state(body, state[i], state[0])));
+  arrive(g, g.add(op::While{}, operands, {condition, body.finish(next)}));
+}
+
+void branch(Generator& g) {
+  if (g.depth == kDeepestRegion) return;
+  Values operands;
+  add_operands(g, operands, g.random.between(1, 3));
+  const int64_t result_count = g.random.between(1, std::ssize(operands));
+  std::vector<Region> branches;
+  for (int64_t count = g.random.between(1, 3); count > 0; --count) {
+    Generator inner(g.theme, g.depth + 1);
+    arrive(inner, inner.parameters(types_of(operands)));
+    inner.grow(static_cast<int>(g.random.between(0, 3)));
+    Values results;
+    for (int64_t i = 0; i < result_count; ++i) results.push_back(leaving(inner, inner.some_value(operands[i].type())));
+    branches.push_back(inner.finish(results));
+  }
+  operands.insert(operands.begin(), g.convert(g.some_indices({}, 1), S32));
+  arrive(g, g.add(op::Case{}, operands, branches));
+}
+
+void barrier(Generator& g) {
+  for (const Value result : g.add(op::Barrier{}, {g.some_value(), g.some_value()}, {})) g.keep(result);
+}
+
+void custom_call(Generator& g) {
+  const Value operand = g.converted(g.some_value(), S32);
+  const std::vector types{operand.type()};
+  const op::CustomCall call{std::string(kIncrementTarget), {}, types, types, types, {g.random.between(-1, 0)},
+                            g.random.chance(0.3)};
+  g.keep(g.add(call, {operand}));
+}
+
+constexpr Step kSteps[] = {{6, loop}, {2, branch}, {2, barrier}, {1, custom_call}};
+
+}  // namespace
+
+std::span<const Step> control_steps() { return kSteps; }
+
+}  // namespace treadle::fuzz

@@ -1,0 +1,133 @@
+// Compiles random programs and compares their results with the interpreter's. A failure prints a shrunk program.
+//
+//   TREADLE_TEST_SEED=1000 TREADLE_TEST_PROGRAMS=5000 build/tests/random_programs/random_programs_test
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "compiler/compiler.h"
+#include "graph/printer.h"
+#include "instruction_sets.h"
+#include "interp/interpreter.h"
+#include "random_programs/shrink.h"
+#include "runtime/thread_pool.h"
+
+namespace treadle::fuzz {
+namespace {
+
+using Tensors = std::vector<Tensor>;
+
+BoundCall bind_increment(const CallSite& site) {
+  return [&site](std::span<void* const> operands, std::span<void* const> results, const CallContext&) {
+    const auto* first = static_cast<const uint32_t*>(operands[0]);
+    std::transform(first, first + site.operands[0].size(), static_cast<uint32_t*>(results[0]),
+                   [](uint32_t x) { return x + 1; });
+  };
+}
+
+// Memory that ends or starts at an inaccessible page. It is never freed: the process is about to end.
+Tensor fenced(const TensorType& type, bool at_end) {
+  const int64_t page = sysconf(_SC_PAGESIZE);
+  const int64_t usable = round_up(type.bytes(), page);
+  auto* start =
+      static_cast<std::byte*>(mmap(nullptr, usable + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) + page;
+  mprotect(start, usable, PROT_READ | PROT_WRITE);
+  std::memset(start, 0x5a, usable);
+  return {type, {at_end ? start + usable - type.bytes() : start, [](std::byte*) {}}};
+}
+
+Tensors run_fenced(const Executable& executable, const Tensors& arguments, bool at_end) {
+  const Signature& signature = executable.signature();
+  Tensors copies, results;
+  std::vector<void*> argument_memory, result_memory;
+  for (const Tensor& argument : arguments) {
+    argument_memory.push_back(copies.emplace_back(fenced(argument.type(), at_end)).data());
+    std::memcpy(argument_memory.back(), argument.data(), argument.type().bytes());
+  }
+  for (size_t i = 0; i < signature.results.size(); ++i) {
+    const std::optional<int> home = signature.result_in_argument[i];
+    results.push_back(home ? copies[*home].viewed_as(signature.results[i]) : fenced(signature.results[i], at_end));
+    result_memory.push_back(results.back().data());
+  }
+  executable.run(argument_memory, result_memory, {});
+  for (size_t i = 0; i < arguments.size(); ++i)
+    if (!signature.donated[i] && copies[i] != arguments[i]) throw RunFailed("argument {} was overwritten", i);
+  return results;
+}
+
+// Any NaN is as good as another.
+void require_same(const Tensors& expected, const Tensors& actual, bool zeros_have_signs) {
+  for (size_t i = 0; i < expected.size(); ++i) {
+    for (int64_t at = 0, count = part_count(expected[i].type()); at < count; ++at) {
+      if (expected[i].bits(at) == actual[i].bits(at)) continue;
+      const double want = expected[i].number(at);
+      const double got = actual[i].number(at);
+      if ((std::isnan(want) && std::isnan(got)) || (want == 0 && got == 0 && !zeros_have_signs)) continue;
+      throw RunFailed("result {} has {} ({:#x}) at position {}, not {} ({:#x})", i, got, actual[i].bits(at), at, want,
+                      expected[i].bits(at));
+    }
+  }
+}
+
+void check(const Program& program, Flavor flavor, const Settings& settings) {
+  const std::unique_ptr<Executable> executable = compile(program.module, settings);
+  set_thread_count(1);
+  const Tensors alone = run_fenced(*executable, program.arguments, true);
+  if (flavor != Flavor::Inexact)
+    require_same(interpret(*program.module.main, program.arguments), alone, settings.strict);
+  set_thread_count(3);
+  require_same(alone, run_fenced(*executable, program.arguments, false), true);
+}
+
+// What `body` throws, if anything. It runs in a process of its own, so that crashes and hangs can be shrunk too.
+std::string failure_of(const std::function<void()>& body) {
+  constexpr size_t kMessageBytes = 4096;
+  constexpr int kPatienceSeconds = 60;
+  static auto* const message =
+      static_cast<char*>(mmap(nullptr, kMessageBytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+  message[0] = '\0';
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(kPatienceSeconds);
+    try {
+      body();
+    } catch (const std::exception& error) {
+      std::strncpy(message, error.what(), kMessageBytes - 1);
+    }
+    _exit(message[0] == '\0' ? 0 : 1);
+  }
+  int status = 0;
+  if (child < 0 || waitpid(child, &status, 0) != child) return "could not start a process";
+  if (WIFSIGNALED(status)) return strsignal(WTERMSIG(status));
+  return status != 0 && message[0] == '\0' ? "exited early" : message;
+}
+
+void check_programs(Flavor flavor, int64_t share) {
+  constexpr int kMostFailuresShown = 5;
+  register_call_handler(std::string(kIncrementTarget), bind_increment);
+  const int64_t first = number_from_environment("TREADLE_TEST_SEED", 0);
+  const int64_t count = ceil_div(number_from_environment("TREADLE_TEST_PROGRAMS", 300), share);
+  int failures = 0;
+  for (int64_t seed = first; seed < first + count && failures < kMostFailuresShown; ++seed) {
+    Settings settings = Settings::from_environment();
+    settings.strict = flavor == Flavor::Ieee;
+    settings.target_features = kInstructionSets[seed % std::size(kInstructionSets)];
+    const auto failure = [&](const Program& program) { return failure_of([&] { check(program, flavor, settings); }); };
+    const Program program = random_program(seed * 3 + static_cast<int>(flavor), flavor);
+    if (failure(program).empty()) continue;
+    const Program small = shrink(program, [&](const Program& candidate) { return !failure(candidate).empty(); });
+    ADD_FAILURE() << fmt::format("seed {}, features '{}', donated {}: {}\n{}", seed, settings.target_features,
+                                 small.module.donated, failure(small), to_string(*small.module.main));
+    ++failures;
+  }
+}
+
+TEST(RandomPrograms, MatchTheInterpreterOnWholeNumbers) { check_programs(Flavor::Whole, 1); }
+TEST(RandomPrograms, MatchTheInterpreterBitForBitWhenStrict) { check_programs(Flavor::Ieee, 1); }
+TEST(RandomPrograms, RoundAlikeAtEveryThreadCount) { check_programs(Flavor::Inexact, 10); }
+
+}  // namespace
+}  // namespace treadle::fuzz
