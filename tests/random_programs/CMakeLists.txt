@@ -1,1 +1,4 @@
+if(NOT TARGET treadle_compiler)
+  return()
+endif()
 treadle_tests(random_programs compiler interp)
