@@ -1,6 +1,8 @@
 // Conversions and exact elementwise ops on every element type, bit for bit against the interpreter.
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <numeric>
 #include <set>
 
 #include "compiler/compiler.h"

@@ -162,7 +162,7 @@ TEST_P(Accuracy, IsWithinTheBound) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Math, Accuracy, testing::ValuesIn(kFunctions),
-                         [](const auto& test) { return std::string(info(test.param.op).name); });
+                         [](const auto& test) { return std::string(treadle::info(test.param.op).name); });
 
 }  // namespace
 }  // namespace treadle

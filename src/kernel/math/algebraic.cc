@@ -59,8 +59,11 @@ Value fmod(Value x, Value y, bool strict) {
   builder.loop([&] {
     const Value before = remainder.get();
     const Value step = max(unit_step * from_bits(bits_of(before) & exponent_mask(x)), divisor);
-    const Value left = residual(-apply(Op::Truncate, before / step), step, before);
-    const Value after = select(before < divisor, before, select(left < 0, left + step, left));
+    // Scaled, so that no part of the product underflows or overflows. The quotient may have been rounded up.
+    const Value scale = select(before < 1, like(x, 0x1p120), 0.5);
+    const Value left = residual(-apply(Op::Truncate, before / step), step * scale, before * scale);
+    const Value unscale = select(before < 1, like(x, 0x1p-120), 2);
+    const Value after = select(before < divisor, before, select(left < 0, left + step * scale, left) * unscale);
     remainder.set(after);
     builder.break_if(~builder.any(after >= divisor));
   });

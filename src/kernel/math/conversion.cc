@@ -18,14 +18,19 @@ bool is_small_float(ElementType type) { return is(type, kFloat) && bit_width(typ
 bool is_sub_byte_integer(ElementType type) { return is(type, kInteger) && bit_width(type) < 8; }
 int64_t low_bits(int count) { return (int64_t{1} << count) - 1; }
 
+// In F64, since the smallest would be a subnormal F32.
+Value decode_power_of_two(Value bits) {
+  const Value field = convert(bits + (info(F64).bias - kF32Bias), S64);
+  return select(equal(bits, 0xff), kNan, from_bits(field << info(F64).mantissa_bits));
+}
+
 // No step of decoding or encoding has a subnormal F32 where the small format has a number, so flushing does no harm.
-// BF16 and F8E8M0FNU, which share the exponent range of F32, are the exceptions.
+// BF16, which shares the exponent range of F32, is the exception.
 Value decode(Value stored, const ElementInfo& format) {
   if (format.type == F16 && stored.builder->machine().has_half_conversion) return convert(bitcast(stored, F16), F32);
   const Value bits = convert(stored, S32);
   if (format.type == BF16) return from_bits(bits << 16);
-  if (format.type == F8E8M0FNU)
-    return select(equal(bits, 0xff), kNan, from_bits(max(bits << kF32MantissaBits, 1 << (kF32MantissaBits - 1))));
+  if (format.type == F8E8M0FNU) return decode_power_of_two(bits);
 
   const Value magnitude = bits & low_bits(format.bits - 1);
   const Value normal = from_bits((magnitude << (kF32MantissaBits - format.mantissa_bits)) +
@@ -35,9 +40,9 @@ Value decode(Value stored, const ElementInfo& format) {
   const uint64_t overflow = encode_float(format.type, kInfinity);
   if (format.specials == Ieee)
     value = select(magnitude >= overflow, from_bits(bits_of(normal) | exponent_mask(normal)), value);
-  else if (format.specials != None)
-    value = select(equal(format.specials == NanAllOnes ? magnitude : bits, overflow), kNan, value);
-  return flip_sign(value, bits << (32 - format.bits));
+  if (format.specials == NanAllOnes) value = select(equal(magnitude, overflow), kNan, value);
+  value = flip_sign(value, bits << (32 - format.bits));
+  return format.specials == NanNegativeZero ? select(equal(bits, overflow), kNan, value) : value;
 }
 
 // bits / 2^count, to nearest with ties to even.

@@ -5,7 +5,7 @@
 
 namespace treadle::kernel::math {
 
-// Floats narrower than F32 become F32, and integers narrower than a byte S8 or U8.
+// Floats narrower than F32 become F32 (F8E8M0FNU becomes F64), and integers narrower than a byte S8 or U8.
 Value unpack(Value bits, ElementType type);
 // From what `unpack` gives: floats are rounded and integers wrap.
 Value pack(Value value, ElementType type);

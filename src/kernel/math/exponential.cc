@@ -123,7 +123,9 @@ Value tanh(Value x) {
 
 Value erf(Value x) {
   const Value a = abs(x);
-  const Value near_zero = mad(a, polynomial(a * a, kErf), a);
+  // Unless it is fused, the product of a tiny number could be flushed where the sum would not.
+  const Value excess = polynomial(a * a, kErf);
+  const Value near_zero = x.builder->machine().has_fma ? fma(a, excess, a) : (a * 16 * excess + a * 16) * (1.0 / 16);
   const Value root = polynomial(min(kErfIsOne.of(x)[0], a) - 1, kErfcRoot);
   return copy_sign(select(a < 1, near_zero, mad(-(root * root), root * root, 1)), x);
 }
