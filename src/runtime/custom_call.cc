@@ -3,12 +3,18 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "runtime/routines/routines.h"
+
 namespace treadle {
 namespace {
 
 struct Registry {
+  Registry() {
+    for (auto& handler : lapack_handlers()) handlers.insert(std::move(handler));
+  }
+
   std::mutex mutex;
-  std::unordered_map<std::string, CallHandler> handlers;
+  std::unordered_map<std::string, CallHandler> handlers = {{kFftTarget, bind_fft}, {kSortTarget, bind_sort}};
 };
 
 // Never destroyed: a handler may hold objects of a Python interpreter that is gone by then.

@@ -4,7 +4,7 @@
 
 #include <random>
 
-#include "runtime/instruction_set.h"
+#include "runtime/each_instruction_set.h"
 #include "runtime/thread_pool.h"
 #include "support/tensor.h"
 
@@ -131,13 +131,7 @@ const std::array<Dims, 4> kShapes[] = {
     {{{}, {20}, {3, 40}, {}}}, {{{}, {2}, {4200}, {3}}},
 };
 
-class ContractionTest : public testing::TestWithParam<InstructionSet> {
-  void SetUp() override {
-    limit_instruction_set(GetParam());
-    if (instruction_set() != GetParam()) GTEST_SKIP() << "this processor lacks the instruction set";
-  }
-  void TearDown() override { limit_instruction_set(InstructionSet::Avx512); }
-};
+using ContractionTest = EachInstructionSet;
 
 TEST_P(ContractionTest, MatchesPlainLoops) {
   constexpr std::array<ElementType, 3> kTypes[] = {
@@ -172,8 +166,7 @@ TEST_P(ContractionTest, HasTheSameBitsAtEveryThreadCount) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, ContractionTest,
-                         testing::Values(InstructionSet::Baseline, InstructionSet::Avx2, InstructionSet::Avx512));
+TREADLE_FOR_EACH_INSTRUCTION_SET(ContractionTest);
 
 }  // namespace
 }  // namespace treadle

@@ -1,0 +1,110 @@
+// A sort by keys goes to the runtime's radix sort. Any other comparator is inlined into a merge sort.
+#include "rewrite/array.h"
+#include "rewrite/expansions.h"
+#include "rewrite/sort_keys.h"
+#include "runtime/routines/routines.h"
+
+namespace treadle {
+namespace {
+
+using formula::Array;
+using enum ElementType;
+
+Values sort_by_keys(Builder& builder, const Values& arrays, const Graph& keys) {
+  Values operands = builder.map(keys, arrays);
+  if (operands.empty()) return arrays;
+  operands.insert(operands.end(), arrays.begin(), arrays.end());
+  const std::vector<TensorType> types = types_of(arrays);
+  return builder.add(op::CustomCall{kSortTarget, {}, types_of(operands), types, types, Dims(types.size(), -1)},
+                     operands, {});
+}
+
+Array element_at(Value array, Array position) {
+  Builder& builder = *position.builder;
+  return position.with(builder.reshape(builder.dynamic_slice(array, {position}, {1}), {}));
+}
+
+// Runs `body` while the first value of the state is below `limit`. Its arguments are the state and the invariants.
+Values loop_below(Builder& builder, int64_t limit, Values state, const Values& invariants,
+                  const std::function<Values(Builder&, const Values&)>& body) {
+  state.insert(state.end(), invariants.begin(), invariants.end());
+  const std::vector<TensorType> types = types_of(state);
+  const Region condition = make_region(builder.location(), types, [&](Builder& inner, const Values& arguments) {
+    return Values{Array(inner, arguments[0]) < limit};
+  });
+  return builder.add(op::While{}, state, {condition, make_region(builder.location(), types, body)});
+}
+
+// Sorts the positions of flat arrays, in rows of `length`.
+struct MergeSort {
+  const Graph& comparator;
+  int64_t length, size;
+
+  Value sorted_positions(Builder& builder, const Values& arrays) const {
+    const Values start = {builder.integer(S64, 1), builder.iota({S64, {size}}, 0)};
+    return loop_below(builder, length, start, arrays, [&](Builder& inner, const Values& arguments) {
+      return Values{Array(inner, arguments[0]) * 2, merge_runs(inner, arguments)};
+    })[1];
+  }
+
+  // `invariants` are the length of the sorted runs, the positions, and the arrays. Places one position a step.
+  Value merge_runs(Builder& builder, const Values& invariants) const {
+    const Value zero = builder.integer(S64, 0);
+    const Values start = {zero, zero, zero, builder.splat({S64, {size}}, 0)};
+    return loop_below(builder, size, start, invariants, [&](Builder& inner, const Values& arguments) {
+      const Array step(inner, arguments[0]);
+      const Array run(inner, arguments[4]);
+      const Array column = call(ScalarOp::Remainder, step, length);
+      const Array first = step - call(ScalarOp::Remainder, column, run * 2);
+      const Array row_end = step - column + length;
+      const Array middle = call(ScalarOp::Minimum, first + run, row_end);
+      const Array end = call(ScalarOp::Minimum, middle + run, row_end);
+      const Array left = select(equal(step, first), first, step.with(arguments[1]));
+      const Array right = select(equal(step, first), middle, step.with(arguments[2]));
+
+      const Array left_position = element_at(arguments[5], left);
+      const Array right_position = element_at(arguments[5], right);
+      const Array right_is_less = precedes(std::span(arguments).subspan(6), right_position, left_position);
+      const Array takes_right = (right < end) & ((left >= middle) | right_is_less);
+      const Value taken = inner.reshape(select(takes_right, right_position, left_position), {1});
+      return Values{step + 1, left + (~takes_right).as(S64), right + takes_right.as(S64),
+                    inner.dynamic_update_slice(arguments[3], taken, {step})};
+    })[3];
+  }
+
+  Array precedes(std::span<const Value> arrays, Array a, Array b) const {
+    Values pairs;
+    for (const Value array : arrays) pairs.insert(pairs.end(), {element_at(array, a), element_at(array, b)});
+    return a.with(a.builder->inline_graph(comparator, pairs)[0]);
+  }
+};
+
+Values sort_by_comparator(Builder& builder, Values arrays, const Graph& comparator) {
+  const Dims dims = arrays[0].dims();
+  const int64_t size = product(dims);
+  for (Value& array : arrays) array = builder.reshape(array, {size});
+  const Value positions = MergeSort{comparator, dims.back(), size}.sorted_positions(builder, arrays);
+  const op::Gather gather{{.collapsed_dims = {0}, .index_map = {0}, .index_vector_dim = 1}, {1}};
+  for (Value& array : arrays) array = builder.reshape(builder.add(gather, {array, positions}), dims);
+  return arrays;
+}
+
+}  // namespace
+
+Values expand(const op::Sort& sort, const Expansion& node) {
+  const TensorType& type = node.types[0];
+  if (type.size() == 0 || type.dims[sort.dim] == 1) return node.operands;
+
+  Builder& builder = node.builder;
+  const std::array sorted_dim = {sort.dim};
+  const Dims order = joined(other_dims(type.rank(), sorted_dim), sorted_dim);
+  Values arrays = node.operands;
+  for (Value& array : arrays) array = builder.transpose(array, order);
+  const Graph& comparator = *node.regions[0];
+  const Region keys = sort_keys(comparator, builder.location());
+  arrays = keys ? sort_by_keys(builder, arrays, *keys) : sort_by_comparator(builder, arrays, comparator);
+  for (Value& array : arrays) array = builder.transpose(array, inverse_permutation(order));
+  return arrays;
+}
+
+}  // namespace treadle

@@ -1,0 +1,26 @@
+// The custom calls that the runtime serves by itself.
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "runtime/custom_call.h"
+
+namespace treadle {
+
+// One operand and one result, as in StableHLO's fft. Attributes: "rank", the number of trailing dims to transform, and
+// "inverse". The transform is real if one of the two arrays is.
+inline constexpr const char* kFftTarget = "treadle.fft";
+BoundCall bind_fft(const CallSite& site);
+
+// Operands: unsigned keys, the most significant first, and then one payload for each result. Reorders the payloads
+// along the last dim so that the keys ascend. Stable.
+inline constexpr const char* kSortTarget = "treadle.sort";
+BoundCall bind_sort(const CallSite& site);
+
+// JAX's calls for Cholesky, LU, QR, triangular solves, symmetric eigenvalues and the SVD, through the system's LAPACK,
+// which is loaded when first needed. Under JAX, jaxlib's own handlers replace these.
+std::vector<std::pair<std::string, CallHandler>> lapack_handlers();
+
+}  // namespace treadle
