@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "graph/graph.h"
+#include "import/source.h"
 
 namespace treadle {
 
@@ -20,5 +21,11 @@ struct ImportOptions {
 
 // `source` is StableHLO text or bytecode, or HLO text, told apart by content.
 Module import_module(std::string_view source, const ImportOptions& options = {});
+
+// The same in two steps, for callers that look at a program's functions first.
+source::Program read_program(std::string_view source, const std::string& file_name);
+Module import_module(const source::Program& program, const ImportOptions& options);
+// The name of the function that ImportOptions::function selects.
+std::string entry_function(const source::Program& program, const std::string& requested);
 
 }  // namespace treadle

@@ -1,0 +1,77 @@
+#include "cli/program.h"
+
+#include <charconv>
+
+#include "cli/files.h"
+#include "cli/report.h"
+#include "runtime/thread_pool.h"
+
+namespace treadle::cli {
+namespace {
+
+void set_threads(const std::string& text) {
+  constexpr int kMostThreads = 1024;
+  int count = 0;
+  const char* end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, count).ptr != end || count < 1 || count > kMostThreads)
+    throw InvalidInput("--threads is '{}'; give a number from 1 to {}", text, kMostThreads);
+  set_thread_count(count);
+}
+
+}  // namespace
+
+void declare_settings(Flags& flags, Settings& settings) {
+  const auto setting = [&](const char* flag, const char* name, const char* help) {
+    flags.value(flag, help, [&settings, name](const std::string& value) { settings.set(name, value); });
+  };
+  setting("--target", "target", "What to compile for: cpu or interpreter");
+  setting("--target-features", "target_features", "Changes to the host's instruction set, as in +avx2,-avx512f");
+  setting("--dump", "dump", "A folder to write each stage of the compiler to");
+  flags.flag("--strict", "IEEE arithmetic op by op, subnormals included", [&] { settings.set("strict", "1"); });
+  flags.flag("--no-strict", "The usual numerics, which may fuse and reorder", [&] { settings.set("strict", "0"); });
+  flags.value("--threads", "How many threads to use; by default, one per core", set_threads);
+}
+
+void Program::declare(Flags& flags) {
+  flags.text("FILE", "StableHLO text or bytecode, or HLO text; - is standard input", file_);
+  flags.text("--function", "The function to use; by default main, or the only public one", function_);
+  flags.values("--input", "The next argument: 2x3xf32=1,2,3,4,5,6, a type alone, @a.npy or @all.npz", input_texts_);
+  flags.flag("--random-inputs", "Make up values for arguments and elided constants that have none",
+             [&] { random_inputs_ = true; });
+  declare_settings(flags, settings_);
+}
+
+ExitStatus Program::load(FunctionRef<ExitStatus(const Module&)> use) {
+  const std::string source = read_file(file_);
+  return reporting_errors([&] { return use(import(source)); }, source);
+}
+
+Module Program::import(std::string_view source) {
+  ImportOptions options{.file_name = display_name(file_), .function = function_};
+  const source::Program program = read_program(source, options.file_name);
+  const source::Function& entry = program.functions.at(entry_function(program, function_));
+  const std::vector<TensorType> declared = entry.leaves_of(entry.body.arguments);
+  inputs_ = parse_inputs(input_texts_, declared);
+  inputs_given_ = inputs_.size();
+  while (inputs_.size() < declared.size()) inputs_.push_back({declared[inputs_.size()], std::nullopt});
+  for (const Input& input : inputs_) options.argument_types.push_back(input.type);
+  if (random_inputs_) options.fill_elided = std::ref(random_);
+  return import_module(program, options);
+}
+
+std::vector<Tensor> Program::arguments() {
+  if (inputs_given_ < inputs_.size() && !random_inputs_)
+    throw InvalidInput(
+        "the program takes {} arguments, but got {}; give the next, of type {}, with --input, or use --random-inputs",
+        inputs_.size(), inputs_given_, inputs_[inputs_given_].type);
+  std::vector<Tensor> arguments;
+  for (const auto& [type, values] : inputs_) {
+    if (values)
+      arguments.push_back(*values);
+    else
+      arguments.push_back(random_inputs_ ? random_(type) : Tensor(type));
+  }
+  return arguments;
+}
+
+}  // namespace treadle::cli

@@ -1,0 +1,36 @@
+// What the commands share: the flags that name a program, its inputs and the settings.
+#pragma once
+
+#include "cli/command.h"
+#include "cli/values.h"
+#include "compiler/compiler.h"
+#include "support/function_ref.h"
+
+namespace treadle::cli {
+
+// The flags override whatever `settings` holds.
+void declare_settings(Flags& flags, Settings& settings);
+
+class Program {
+ public:
+  void declare(Flags& flags);
+
+  // Reads and imports the program and hands it to `use`, reporting the errors of all three.
+  ExitStatus load(FunctionRef<ExitStatus(const Module&)> use);
+  const Settings& settings() const { return settings_; }
+  // After loading: a value for each argument.
+  std::vector<Tensor> arguments();
+
+ private:
+  Module import(std::string_view source);
+
+  std::string file_, function_;
+  std::vector<std::string> input_texts_;
+  bool random_inputs_ = false;
+  Settings settings_ = Settings::from_environment();
+  std::vector<Input> inputs_;
+  size_t inputs_given_ = 0;
+  RandomValues random_;
+};
+
+}  // namespace treadle::cli

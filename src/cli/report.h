@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string_view>
+
+#include "cli/command.h"
+#include "support/function_ref.h"
+
+namespace treadle::cli {
+
+// Runs `work`. If that throws, prints the error and gives the exit status for its kind. For a bug of ours it also saves
+// `program`, if there is one, as a reproducer.
+ExitStatus reporting_errors(FunctionRef<ExitStatus()> work, std::string_view program = {});
+
+}  // namespace treadle::cli

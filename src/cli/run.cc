@@ -1,0 +1,87 @@
+#include <charconv>
+#include <filesystem>
+
+#include "cli/checks.h"
+#include "cli/files.h"
+#include "cli/npy.h"
+#include "cli/program.h"
+#include "interp/interpreter.h"
+
+namespace treadle::cli {
+namespace {
+
+double parse_tolerance(const std::string& text) {
+  double tolerance = -1;
+  const char* end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, tolerance).ptr != end || !(tolerance >= 0))
+    throw InvalidInput("--tolerance is '{}'; give a number such as 1e-4", text);
+  return tolerance;
+}
+
+void print_result(size_t position, const Tensor& result, int64_t limit) {
+  write_file("-", fmt::format("result[{}]: {}\n", position, format_value(result, limit)));
+}
+
+class Run : public Command {
+ public:
+  void declare(Flags& flags) override {
+    program_.declare(flags);
+    flags.values("--output", "For the next result: - prints it all, @a.npy saves it, +a.npy appends it, '' drops it",
+                 outputs_);
+    flags.flag("--compare", "Check the results against the interpreter's", [&] { compare_ = true; });
+    flags.value("--tolerance", "The error that --compare allows, relative to a result's largest value",
+                [&](const std::string& text) { tolerance_ = parse_tolerance(text); });
+  }
+
+  ExitStatus run() override {
+    return program_.load([&](const Module& module) {
+      check_outputs(module.main->results().size());
+      const std::vector<Tensor> arguments = program_.arguments();
+      const std::vector<Tensor> results = treadle::run(*compile(module, program_.settings()), arguments);
+      for (size_t i = 0; i < results.size(); ++i) deliver(i, results[i]);
+      if (compare_) compare(*module.main, arguments, results);
+      return ExitStatus::Success;
+    });
+  }
+
+ private:
+  void check_outputs(size_t results) const {
+    if (outputs_.size() > results)
+      throw InvalidInput("the program has {} results, but there are {} --output flags", results, outputs_.size());
+    for (const std::string& output : outputs_)
+      if (!output.empty() && output != "-" && (output.size() < 2 || output.find_first_of("@+") != 0))
+        throw InvalidInput("--output is '{}'; give -, @FILE.npy, +FILE.npy or ''", output);
+  }
+
+  void deliver(size_t position, const Tensor& result) const {
+    constexpr int64_t kElementsShown = 32;
+    if (position >= outputs_.size()) return print_result(position, result, kElementsShown);
+    const std::string& output = outputs_[position];
+    if (output.empty()) return;
+    if (output == "-") return print_result(position, result, INT64_MAX);
+    const std::string path = output.substr(1);
+    std::error_code missing;
+    const bool appends = output[0] == '+' && std::filesystem::exists(path, missing);
+    write_file(path, (appends ? read_file(path) : "") + to_npy(result));
+  }
+
+  void compare(const Graph& graph, const std::vector<Tensor>& arguments, const std::vector<Tensor>& results) const {
+    const double tolerance = tolerance_.value_or(default_tolerance(graph));
+    const std::vector<Tensor> expected = interpret(graph, arguments);
+    for (size_t i = 0; i < results.size(); ++i)
+      if (const std::optional<std::string> difference = find_difference(results[i], expected[i], tolerance))
+        throw CheckFailed("result[{}] is not within {:.2g} of the interpreter's: {}", i, tolerance, *difference);
+    write_file("-", fmt::format("the results agree with the interpreter's, within {:.2g}\n", tolerance));
+  }
+
+  Program program_;
+  std::vector<std::string> outputs_;
+  bool compare_ = false;
+  std::optional<double> tolerance_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> run_command() { return std::make_unique<Run>(); }
+
+}  // namespace treadle::cli

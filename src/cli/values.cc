@@ -1,0 +1,179 @@
+#include "cli/values.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+
+#include "cli/files.h"
+#include "cli/npy.h"
+#include "graph/printer.h"
+
+namespace treadle::cli {
+namespace {
+
+int64_t part_count(const TensorType& type) { return type.bytes() / byte_width(real_type(type.element)); }
+
+template <typename Number>
+std::optional<Number> to_number(std::string_view text) {
+  if (text.starts_with('+')) text.remove_prefix(1);
+  Number number{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
+}
+
+// "2x3xf32"
+TensorType parse_type(std::string_view text) {
+  TensorType type;
+  while (const std::optional<int64_t> dim = to_number<int64_t>(text.substr(0, text.find('x')))) {
+    if (*dim < 0 || text.find('x') == std::string_view::npos) break;
+    type.dims.push_back(*dim);
+    text.remove_prefix(text.find('x') + 1);
+  }
+  const std::optional<ElementType> element = parse_element_type(text);
+  if (!element)
+    throw InvalidInput("'{}' is not an element type; write an input as in 2x3xf32=1,2,3,4,5,6 or @a.npy", text);
+  type.element = *element;
+  return type;
+}
+
+void set_element(Tensor& tensor, int64_t position, std::string_view text) {
+  const ElementType element = tensor.type().element;
+  if (const std::optional<double> real = to_number<double>(text); real && is(element, kInexact))
+    return tensor.set_number(position, *real);
+  if (element == ElementType::Bool && (text == "true" || text == "false"))
+    return tensor.set_bits(position, text == "true");
+  const std::optional<uint64_t> bits =
+      is(element, kSigned) ? std::optional<uint64_t>(to_number<int64_t>(text)) : to_number<uint64_t>(text);
+  if (bits) tensor.set_bits(position, *bits);
+  if (!bits || static_cast<uint64_t>(tensor.integer(position)) != *bits)
+    throw InvalidInput("'{}' is not a value of type {}", text, element);
+}
+
+// One element stands for all. A complex element is two numbers.
+Tensor parse_elements(const TensorType& type, std::string_view text) {
+  constexpr std::string_view kSeparators = " \t\r\n,[]()";
+  std::vector<std::string_view> words;
+  for (size_t start = text.find_first_not_of(kSeparators); start != std::string_view::npos;) {
+    const size_t end = text.find_first_of(kSeparators, start);
+    words.push_back(text.substr(start, end - start));
+    start = text.find_first_not_of(kSeparators, end);
+  }
+  const int64_t count = part_count(type);
+  if (std::ssize(words) != count && std::ssize(words) != part_count({type.element, {}}))
+    throw InvalidInput("{} needs {} numbers, but got {}", type, count, words.size());
+  Tensor tensor(type);
+  for (int64_t i = 0; i < count; ++i) set_element(tensor, i, words[i % words.size()]);
+  return tensor;
+}
+
+Tensor read_raw(const TensorType& type, const std::string& path) {
+  const std::string bytes = read_file(path);
+  if (std::ssize(bytes) != type.bytes())
+    throw InvalidInput("{} takes {} bytes, but {} has {}", type, type.bytes(), path, bytes.size());
+  Tensor tensor(type);
+  std::memcpy(tensor.data(), bytes.data(), bytes.size());
+  return tensor;
+}
+
+class InputParser {
+ public:
+  explicit InputParser(std::span<const TensorType> declared) : declared_(declared) {}
+
+  void parse(const std::string& text) {
+    const bool is_number = to_number<double>(text) || text == "true" || text == "false";
+    if (is_number) return add(parse_elements({declared_element().value_or(ElementType::F32), {}}, text));
+    if (text.find_first_of("@+*") == 0) return add_arrays(text[0], text.substr(1));
+    const size_t equals = text.find('=');
+    const TensorType type = parse_type(std::string_view(text).substr(0, equals));
+    if (equals == std::string::npos) return inputs_.push_back({type, std::nullopt});
+    const std::string values = text.substr(equals + 1);
+    add(values.starts_with('@') ? read_raw(type, values.substr(1)) : parse_elements(type, values));
+  }
+
+  const std::vector<Input>& inputs() const { return inputs_; }
+
+ private:
+  struct File {
+    std::vector<SavedArray> arrays;
+    size_t next = 0;
+  };
+
+  std::optional<ElementType> declared_element() const {
+    return inputs_.size() < declared_.size() ? std::optional(declared_[inputs_.size()].element) : std::nullopt;
+  }
+
+  // Types narrower than a byte keep only their own bits.
+  void add(Tensor tensor) {
+    if (bit_width(tensor.type().element) < 8)
+      for (int64_t i = 0; i < tensor.type().size(); ++i) tensor.set_bits(i, tensor.bits(i));
+    inputs_.push_back({tensor.type(), tensor});
+  }
+
+  // '@' takes the first array, or all those of an .npz archive; '+' takes the next, and '*' the rest.
+  void add_arrays(char mode, const std::string& path) {
+    File& file = files_[path];
+    if (file.arrays.empty()) file.arrays = read_numpy_file(path);
+    if (mode == '@') file.next = 0;
+    if (file.next == file.arrays.size()) throw InvalidInput("{} has only {} arrays", path, file.arrays.size());
+    const size_t end = mode == '*' || (mode == '@' && path.ends_with(".npz")) ? file.arrays.size() : file.next + 1;
+    for (; file.next < end; ++file.next) {
+      const auto& [tensor, is_raw] = file.arrays[file.next];
+      const TensorType wanted = tensor.type().with(declared_element().value_or(tensor.type().element));
+      add(is_raw && wanted.bytes() == tensor.type().bytes() ? tensor.viewed_as(wanted) : tensor);
+    }
+  }
+
+  std::span<const TensorType> declared_;
+  std::vector<Input> inputs_;
+  std::map<std::string, File> files_;
+};
+
+}  // namespace
+
+std::vector<Input> parse_inputs(const std::vector<std::string>& texts, std::span<const TensorType> declared) {
+  constexpr size_t kCharactersShown = 60;
+  InputParser parser(declared);
+  for (const std::string& text : texts) {
+    try {
+      parser.parse(text);
+    } catch (const Error& error) {
+      throw InvalidInput("--input {}: {}", text.substr(0, kCharactersShown), error.what());
+    }
+  }
+  return parser.inputs();
+}
+
+std::string format_value(const Tensor& tensor, int64_t limit) {
+  const TensorType& type = tensor.type();
+  std::string text =
+      fmt::format("{}{}{}=", fmt::join(type.dims, "x"), type.rank() > 0 ? "x" : "", info(type.element).mlir_name);
+  const Dims strides = row_major_strides(type.dims);
+  // How many of the nested lists start at a position.
+  const auto lists_at = [&](int64_t i) {
+    return std::ranges::count_if(sequence(type.rank()),
+                                 [&](int64_t d) { return i % (strides[d] * type.dims[d]) == 0; });
+  };
+  for (int64_t i = 0; i < type.size(); ++i) {
+    if (i > 0) text += ", ";
+    if (i == limit) return text + "...";
+    text.append(lists_at(i), '[').append(format_element(tensor, i)).append(lists_at(i + 1), ']');
+  }
+  return type.size() == 0 ? text + "[]" : text;
+}
+
+Tensor RandomValues::operator()(const TensorType& type) {
+  Tensor tensor(type);
+  const int64_t count = part_count(type);
+  const ElementType part = real_type(type.element);
+  if (part == ElementType::F32) {
+    std::generate_n(reinterpret_cast<float*>(tensor.data()), count, [&] { return normal_(engine_); });
+  } else if (is(part, kFloat)) {
+    const bool has_sign = part != ElementType::F8E8M0FNU;
+    for (int64_t i = 0; i < count; ++i) tensor.set_number(i, has_sign ? normal_(engine_) : std::abs(normal_(engine_)));
+  } else if (part != ElementType::Token) {
+    for (int64_t i = 0; i < count; ++i) tensor.set_bits(i, engine_() % 4);
+  }
+  return tensor;
+}
+
+}  // namespace treadle::cli

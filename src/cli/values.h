@@ -1,0 +1,33 @@
+// Arrays on the command line, in IREE's notation: "2x3xf32=1,2,3,4,5,6".
+#pragma once
+
+#include <optional>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "support/tensor.h"
+
+namespace treadle::cli {
+
+struct Input {
+  TensorType type;
+  std::optional<Tensor> values;  // None if only the type was given.
+};
+
+// The program's `declared` types serve where an input does not say its own. A file may give several inputs.
+std::vector<Input> parse_inputs(const std::vector<std::string>& texts, std::span<const TensorType> declared);
+// Shows at most `limit` elements.
+std::string format_value(const Tensor& tensor, int64_t limit);
+
+// Standard normal floats and small integers, the same on every run.
+class RandomValues {
+ public:
+  Tensor operator()(const TensorType& type);
+
+ private:
+  std::mt19937_64 engine_;
+  std::normal_distribution<float> normal_;
+};
+
+}  // namespace treadle::cli

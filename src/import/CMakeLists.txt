@@ -1,0 +1,3 @@
+file(GLOB mlir_archives ${TREADLE_LLVM_ROOT}/lib/libMLIR*.a)
+treadle_layer(import USES graph LINKS ${mlir_archives} treadle_llvm
+              PRECOMPILE <mlir/IR/Builders.h> <mlir/IR/DialectImplementation.h> <mlir/IR/DialectResourceBlobManager.h>)

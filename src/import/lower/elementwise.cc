@@ -1,0 +1,170 @@
+#include <algorithm>
+
+#include "graph/shape_rules.h"
+#include "import/lower/rules.h"
+
+namespace treadle::lower {
+namespace {
+
+using enum ElementType;
+
+// Builder::apply would let a scalar pass for an array.
+void require_same_type(const Site& site, Value a, Value b) {
+  site.require(a.type() == b.type(), "has operands {} and {}; types must match", a.type(), b.type());
+}
+
+Values compare(const Site& site) {
+  using Comparison = Expr (*)(const Expr&, const Expr&);
+  constexpr Comparison kComparisons[] = {operator==, operator!=, operator>=, operator>, operator<=, operator<};
+  const Comparison comparison = kComparisons[site.choice("comparison_direction", {"EQ", "NE", "GE", "GT", "LE", "LT"})];
+  require_same_type(site, site.operand(0), site.operand(1));
+  if (site.attribute("compare_type").text() != "TOTALORDER") return {comparison(site.expr(0), site.expr(1)).value()};
+  const Expr lhs = total_order_key(site.expr(0));
+  return {comparison(lhs, total_order_key(site.expr(1))).value()};
+}
+
+Values select_elements(const Site& site) {
+  require_same_type(site, site.operand(1), site.operand(2));
+  return {select(site.expr(0), site.expr(1), site.expr(2)).value()};
+}
+
+Values clamp(const Site& site) {
+  return {apply(ScalarOp::Minimum, {apply(ScalarOp::Maximum, {site.expr(1), site.expr(0)}), site.expr(2)}).value()};
+}
+
+Dims with_last(const Dims& dims, int64_t size) { return joined(dims, std::array{size}); }
+
+// The type that holds the bits of `element` as an unsigned number.
+ElementType bits_type(const Site& site, ElementType element) {
+  if (bit_width(element) == 6) site.unsupported("between a 6-bit type and one of another width");
+  return element == Bool ? Bool : integer_type(bit_width(element), false);
+}
+
+// How far each piece along the last dim is from the lowest bit of the whole.
+Expr piece_shifts(Builder& builder, const TensorType& type, ElementType piece) {
+  return Expr(builder, builder.iota(type, type.rank() - 1)) * bit_width(piece);
+}
+
+Value split_bits(const Site& site, Value whole, ElementType piece) {
+  Builder& builder = site.builder();
+  const Value bits = builder.bitcast(whole, bits_type(site, whole.element()));
+  const Dims dims = with_last(whole.dims(), bit_width(whole.element()) / bit_width(piece));
+  const Value copies = builder.broadcast(bits, dims, sequence(whole.rank()));
+  Expr pieces = Expr(builder, copies) >> piece_shifts(builder, copies.type(), piece);
+  if (piece == Bool) pieces = pieces & 1;
+  return pieces.to(bits_type(site, piece)).bitcast(piece).value();
+}
+
+Value join_bits(const Site& site, Value pieces, ElementType whole) {
+  Builder& builder = site.builder();
+  const ElementType piece = pieces.element();
+  const ElementType bits = bits_type(site, whole);
+  site.require(pieces.rank() > 0 && pieces.dims().back() == bit_width(whole) / bit_width(piece),
+               "cannot make {} from the last dim of {}", whole, pieces.type());
+  const Expr widened = Expr(builder, pieces).bitcast(bits_type(site, piece)).to(bits);
+  const Expr placed = widened << piece_shifts(builder, pieces.type().with(bits), piece);
+  return builder.bitcast(builder.reduce(placed.value(), builder.integer(bits, 0), ScalarOp::Or, {pieces.rank() - 1}),
+                         whole);
+}
+
+Value change_width(const Site& site, Value value, ElementType element) {
+  if (bit_width(value.element()) == bit_width(element)) return site.builder().bitcast(value, element);
+  return bit_width(value.element()) > bit_width(element) ? split_bits(site, value, element)
+                                                         : join_bits(site, value, element);
+}
+
+// Complex numbers go by way of their parts, laid along a last dim.
+Values bitcast_convert(const Site& site) {
+  Builder& builder = site.builder();
+  Value value = site.operand(0);
+  const ElementType from = value.element();
+  const ElementType to = site.declared().element;
+  site.require(is(from, kAnyValue) && is(to, kAnyValue), "does not accept tokens");
+  if (from == to || (!is(from, kComplex) && !is(to, kComplex))) return {change_width(site, value, to)};
+
+  Dims dims = value.dims();
+  if (bit_width(from) > bit_width(to)) dims.push_back(bit_width(from) / bit_width(to));
+  if (bit_width(from) < bit_width(to) && !dims.empty()) dims.pop_back();
+  if (is(from, kComplex)) {
+    const auto column = [&](const Expr& part) { return builder.reshape(part.value(), with_last(value.dims(), 1)); };
+    value = builder.concatenate({column(real(site.expr(0))), column(imag(site.expr(0)))}, value.rank());
+  }
+  if (const int64_t pieces = bit_width(real_type(to)) / bit_width(value.element()); pieces > 1)
+    value = builder.reshape(value, {value.type().size() / pieces, pieces});
+  value = change_width(site, value, real_type(to));
+  if (!is(to, kComplex)) return {builder.reshape(value, dims)};
+  value = builder.reshape(value, with_last(dims, 2));
+  const auto part = [&](int64_t i) {
+    return builder.reshape(builder.slice_along(value, value.rank() - 1, i, i + 1), dims);
+  };
+  return {builder.apply(ScalarOp::Complex, {part(0), part(1)})};
+}
+
+// Rounds the mantissa to nearest, ties to even, then sends exponents out of range to infinity or zero.
+Expr with_precision(const Expr& x, int64_t exponent_bits, int64_t mantissa_bits) {
+  const ElementInfo& format = info(x.element());
+  Expr bits = x.bitcast(integer_type(format.bits, false));
+  if (mantissa_bits < format.mantissa_bits) {
+    const int64_t dropped = format.mantissa_bits - mantissa_bits;
+    const uint64_t last_kept = uint64_t{1} << dropped;
+    const Expr is_odd = (bits >> bits.constant_bits(dropped)) & 1;
+    bits = (bits + is_odd + bits.constant_bits(last_kept / 2 - 1)) & bits.constant_bits(-last_kept);
+  }
+  if (exponent_bits < format.exponent_bits) {
+    const auto exponent_field = [&](uint64_t biased) { return bits.constant_bits(biased << format.mantissa_bits); };
+    const uint64_t reduced_bias = (uint64_t{1} << (exponent_bits - 1)) - 1;
+    const Expr infinity = exponent_field((uint64_t{1} << format.exponent_bits) - 1);
+    const Expr exponent = bits & infinity;
+    const Expr zero = bits & exponent_field(uint64_t{1} << format.exponent_bits);
+    bits = select(exponent > exponent_field(format.bias + reduced_bias), zero | infinity, bits);
+    bits = select(exponent <= exponent_field(format.bias - reduced_bias), zero, bits);
+  }
+  return select(x != x, x, bits.bitcast(x.element()));
+}
+
+Values reduce_precision(const Site& site) {
+  const Expr x = site.expr(0);
+  const int64_t exponent_bits = site.integer("exponent_bits");
+  const int64_t mantissa_bits = site.integer("mantissa_bits");
+  site.require(is(x.element(), kFloat), "does not accept {}", x.value().type());
+  site.require(exponent_bits >= 1 && mantissa_bits >= 0, "has the format e{}m{}", exponent_bits, mantissa_bits);
+  const ElementInfo& format = info(x.element());
+  if (exponent_bits >= format.exponent_bits && mantissa_bits >= format.mantissa_bits) return {x.value()};
+  const Expr ieee = format.specials == FloatSpecials::Ieee ? x : x.to(F32);
+  const int64_t kept_exponent =
+      exponent_bits < format.exponent_bits ? exponent_bits : info(ieee.element()).exponent_bits;
+  return {with_precision(ieee, kept_exponent, mantissa_bits).to(x.element()).value()};
+}
+
+}  // namespace
+
+Expr total_order_key(const Expr& x) {
+  if (!is(x.element(), kFloat)) return x;
+  const Expr wide = bit_width(x.element()) < 16 ? x.to(F32) : x;
+  const int width = bit_width(wide.element());
+  const Expr bits = wide.bitcast(integer_type(width, true));
+  return select(bits < 0, bits ^ bits.constant_bits((uint64_t{1} << (width - 1)) - 1), bits);
+}
+
+Rules elementwise_rules() {
+  Rules rules = {
+      {"bitcast_convert", 1, bitcast_convert},
+      {"clamp", 3, clamp},
+      {"compare", 2, compare},
+      {"convert", 1, [](const Site& site) { return Values{site.expr(0).to(site.declared().element).value()}; }},
+      {"reduce_precision", 1, reduce_precision},
+      {"select", 3, select_elements},
+  };
+  using enum ScalarOp;
+  constexpr ScalarOp kOurOwn[] = {MultiplyAdd, Equal, NotEqual, Less, LessEqual, Select, Convert, Bitcast};
+  for (const ScalarOpInfo& function : scalar_ops()) {
+    if (std::ranges::count(kOurOwn, function.op) > 0) continue;
+    rules.emplace_back(std::string(function.name), function.arity, [op = function.op](const Site& site) {
+      const ElementType result = result_element(op, site.operands().back().element());
+      return site.builder().add(op::Elementwise{op, result}, site.operands(), {});
+    });
+  }
+  return rules;
+}
+
+}  // namespace treadle::lower

@@ -1,0 +1,120 @@
+#include "import/mlir/reader.h"
+
+#include <llvm/Support/SourceMgr.h>
+#include <mlir/AsmParser/AsmParser.h>
+#include <mlir/Bytecode/BytecodeReader.h>
+#include <mlir/IR/DialectImplementation.h>
+
+#include <atomic>
+
+#include "import/mlir/dialects.h"
+#include "import/mlir/translate.h"
+#include "import/saved_text.h"
+#include "support/function_ref.h"
+
+namespace treadle {
+namespace {
+
+// Accepts any op and type, and keeps attributes as their text.
+class OpenDialect : public mlir::Dialect {
+ public:
+  OpenDialect(llvm::StringRef name, mlir::MLIRContext* context, mlir::TypeID id) : Dialect(name, context, id) {
+    allowUnknownOperations();
+    allowUnknownTypes();
+  }
+
+  std::optional<ParseOpHook> getParseOperationHook(llvm::StringRef /*name*/) const override { return parse_pretty_op; }
+
+  mlir::Attribute parseAttribute(mlir::DialectAsmParser& parser, mlir::Type /*type*/) const override {
+    mlir::Builder& builder = parser.getBuilder();
+    return mlir::OpaqueAttr::get(builder.getStringAttr(getNamespace()), parser.getFullSymbolSpec(),
+                                 builder.getNoneType());
+  }
+};
+
+class Context {
+ public:
+  Context() {
+    mlir::DialectRegistry registry;
+    add_upstream_dialects(registry);
+    mlir_.appendDialectRegistry(registry);
+    mlir_.allowUnregisteredDialects();
+    for (const llvm::StringRef name : {"stablehlo", "mhlo", "chlo", "check", "enzymexla"}) load(name);
+    add_vhlo_bytecode(load("vhlo"));
+    add_sdy_bytecode(load("sdy"));
+    mlir_.getDiagEngine().registerHandler([this](mlir::Diagnostic& diagnostic) {
+      if (first_error_ || diagnostic.getSeverity() != mlir::DiagnosticSeverity::Error) return;
+      first_error_.emplace(diagnostic.getLocation(), diagnostic.str());
+    });
+  }
+
+  // Making a context takes longer than reading a small program, so one is kept for the next read. It never frees what
+  // it has seen, so it is dropped once that adds up, and when `read` throws.
+  static void use(size_t input_bytes, FunctionRef<void(Context&)> read) {
+    constexpr size_t kBytesPerContext = 1 << 20;
+    static std::atomic<Context*> spare;
+    std::unique_ptr<Context> context(spare.exchange(nullptr));
+    if (!context) context = std::make_unique<Context>();
+    context->first_error_.reset();
+    read(*context);
+    context->bytes_seen_ += input_bytes;
+    if (context->bytes_seen_ < kBytesPerContext) context.reset(spare.exchange(context.release()));
+  }
+
+  mlir::MLIRContext* get() { return &mlir_; }
+  mlir::ParserConfig config() { return {&mlir_, /*verifyAfterParse=*/false}; }
+  Location error_location() const { return first_error_ ? innermost_location(first_error_->first) : Location(); }
+  std::string error_message() const { return first_error_ ? first_error_->second : "malformed data"; }
+
+ private:
+  mlir::Dialect& load(llvm::StringRef name) {
+    const mlir::TypeID id = ids_.allocate();
+    return *mlir_.getOrLoadDialect(name, id, [&] { return std::make_unique<OpenDialect>(name, &mlir_, id); });
+  }
+
+  mlir::TypeIDAllocator ids_;
+  mlir::MLIRContext mlir_{mlir::MLIRContext::Threading::DISABLED};
+  std::optional<std::pair<mlir::Location, std::string>> first_error_;
+  size_t bytes_seen_ = 0;
+};
+
+}  // namespace
+
+bool is_mlir_bytecode(std::string_view bytes) { return mlir::isBytecode({bytes, ""}); }
+
+source::Program read_mlir_bytecode(std::string_view bytes, const std::string& file_name) {
+  source::Program program;
+  Context::use(bytes.size(), [&](Context& context) {
+    mlir::Block top;
+    if (mlir::failed(mlir::readBytecodeFile({bytes, file_name}, &top, context.config())))
+      throw InvalidInput("{} is damaged, or is not portable StableHLO (VHLO) bytecode of a version that we know: {}",
+                         file_name, context.error_message());
+    program = translate_program(top);
+  });
+  return program;
+}
+
+source::Program read_mlir_text(std::string text, const std::string& file_name) {
+  isolate_mlir(text, {std::make_shared<std::string>(file_name), 1});
+  pack_boolean_constants(text);
+  source::Program program;
+  Context::use(text.size(), [&](Context& context) {
+    llvm::SourceMgr sources;
+    sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(text, file_name), {});
+    mlir::Block top;
+    if (mlir::failed(mlir::parseAsmSourceFile(sources, &top, context.config())))
+      throw InvalidInput(context.error_location(), "{}", context.error_message());
+    program = translate_program(top);
+  });
+  return program;
+}
+
+source::Attribute read_mlir_attribute(std::string_view text) {
+  source::Attribute attribute;
+  check_nesting(text);
+  Context::use(text.size(),
+               [&](Context& context) { attribute = translate_attribute(mlir::parseAttribute(text, context.get())); });
+  return attribute;
+}
+
+}  // namespace treadle

@@ -1,0 +1,136 @@
+#include "import/source.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "import/limits.h"
+
+namespace treadle::source {
+namespace {
+
+Tensor copy_of(TensorType type, std::string_view bytes) {
+  Tensor tensor(std::move(type));
+  std::memcpy(tensor.data(), bytes.data(), bytes.size());
+  const int bits = bit_width(tensor.type().element);
+  if (bits < 8)
+    for (std::byte& byte : std::span(tensor.data(), bytes.size())) byte &= static_cast<std::byte>((1 << bits) - 1);
+  return tensor;
+}
+
+std::string unpacked(std::string_view bits, int64_t count) {
+  std::string bytes(count, '\0');
+  for (int64_t i = 0; i < count; ++i) bytes[i] = static_cast<char>(bits[i / 8] >> (i % 8) & 1);
+  return bytes;
+}
+
+bool append_integers(const Attribute& attribute, Dims& out) {
+  if (const auto* list = attribute.as<Attribute::List>())
+    return std::ranges::all_of(*list, [&](const Attribute& item) { return append_integers(item, out); });
+  const auto* literal = attribute.as<Literal>();
+  if (!literal || literal->is_elided() || !is(literal->type.element, kInteger | kBool)) return false;
+  const int64_t count = literal->type.size();
+  if (count > limits::kListLength - std::ssize(out)) return false;
+  for (int64_t i = 0; i < count; ++i) out.push_back(literal->elements.integer(literal->is_splat() ? 0 : i));
+  return true;
+}
+
+}  // namespace
+
+size_t Type::first_leaf(size_t element) const {
+  size_t position = 0;
+  for (const TypeRef& earlier : std::span(elements).first(element)) position += earlier->leaves.size();
+  return position;
+}
+
+TypeRef array_type(const Location& location, TensorType type) {
+  if (type.rank() > limits::kRank)
+    throw ResourceExhausted(location, "an array has rank {}; the limit is {}", type.rank(), limits::kRank);
+  if (std::ranges::any_of(type.dims, [](int64_t dim) { return dim < kDynamic; }))
+    throw InvalidInput(location, "the type {} has a negative size", type);
+  return std::make_shared<Type>(Type{.leaves = {std::move(type)}});
+}
+
+TypeRef tuple_type(const Location& location, std::vector<TypeRef> elements) {
+  Type tuple{.elements = std::move(elements)};
+  for (const TypeRef& element : tuple.elements) {
+    tuple.leaves.insert(tuple.leaves.end(), element->leaves.begin(), element->leaves.end());
+    if (std::ssize(tuple.leaves) > limits::kListLength)
+      throw ResourceExhausted(location, "a tuple holds more than {} arrays", limits::kListLength);
+  }
+  return std::make_shared<Type>(std::move(tuple));
+}
+
+bool is_static(const TensorType& type) { return std::ranges::count(type.dims, kDynamic) == 0; }
+
+bool conforms(const TensorType& actual, const TensorType& declared) {
+  const auto fits = [](int64_t size, int64_t declared_size) {
+    return declared_size == kDynamic || size == declared_size;
+  };
+  return actual.element == declared.element && std::ranges::equal(actual.dims, declared.dims, fits);
+}
+
+std::string describe(const TensorType& type) {
+  std::vector<std::string> dims;
+  for (const int64_t dim : type.dims) dims.push_back(dim == kDynamic ? "?" : std::to_string(dim));
+  return fmt::format("{}[{}]", type.element, fmt::join(dims, ","));
+}
+
+Literal make_literal(const Location& location, const TensorType& type, std::string_view bytes) {
+  if (!is_static(type)) throw InvalidInput(location, "a constant has the dynamic type {}", describe(type));
+  const int64_t count = type.size();
+  const int64_t width = byte_width(type.element);
+  const int64_t given = std::ssize(bytes);
+  if (count == 0) return {type, Tensor(type)};
+  if (type.element == ElementType::Bool && given < count && given == ceil_div(count, 8))
+    return make_literal(location, type, unpacked(bytes, count));
+  if (given != width && given != type.bytes())
+    throw InvalidInput(location, "a constant of type {} has {} bytes of data, not {}", type, given, type.bytes());
+  const bool all_same = bytes.substr(width) == bytes.substr(0, given - width);
+  return {type, all_same ? copy_of({type.element, {}}, bytes.substr(0, width)) : copy_of(type, bytes)};
+}
+
+Attribute Attribute::of(int64_t integer) {
+  return Attribute(Literal{{ElementType::S64, {}}, Tensor::scalar_bits(ElementType::S64, integer)});
+}
+
+Attribute Attribute::of(const Dims& integers) {
+  const std::string_view bytes(reinterpret_cast<const char*>(integers.data()), std::span(integers).size_bytes());
+  return Attribute(make_literal({}, {ElementType::S64, {std::ssize(integers)}}, bytes));
+}
+
+const Attribute& Attribute::operator[](std::string_view name) const {
+  static const Attribute kAbsent;
+  if (const auto* entries = as<Dictionary>())
+    for (const auto& [key, value] : *entries)
+      if (key == name) return value;
+  return kAbsent;
+}
+
+std::span<const Attribute> Attribute::items() const { return as<List>() ? *as<List>() : std::span<const Attribute>(); }
+
+std::string_view Attribute::text() const { return as<std::string>() ? *as<std::string>() : std::string_view(); }
+
+std::optional<Dims> Attribute::integers() const {
+  Dims values;
+  if (*this && !append_integers(*this, values)) return std::nullopt;
+  return values;
+}
+
+bool Attribute::is_set() const {
+  const std::optional<Dims> values = integers();
+  return values && values->size() == 1 && values->front() != 0;
+}
+
+ValueId Function::add_value(TypeRef type) {
+  types.push_back(std::move(type));
+  return static_cast<ValueId>(types.size() - 1);
+}
+
+std::vector<TensorType> Function::leaves_of(std::span<const ValueId> values) const {
+  std::vector<TensorType> leaves;
+  for (const ValueId value : values)
+    leaves.insert(leaves.end(), types[value]->leaves.begin(), types[value]->leaves.end());
+  return leaves;
+}
+
+}  // namespace treadle::source
