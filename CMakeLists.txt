@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 
-if(NOT DEFINED CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+# Not from $CXX, which Python's build tools set to the compiler that built Python.
+if(NOT CMAKE_CXX_COMPILER)
   find_program(CMAKE_C_COMPILER clang-22)
   find_program(CMAKE_CXX_COMPILER clang++-22)
   if(NOT CMAKE_CXX_COMPILER)

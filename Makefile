@@ -1,0 +1,93 @@
+# Every target sets up what it needs. `make help` lists them.
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+CMAKE_FLAGS ?=
+SETUP ?= yes
+
+VENV := .venv
+NEWEST := .venv-newest
+WITH_BUILD := PYTHONPATH=$(CURDIR)/build/python
+CXX_FILES = $(shell find src tests benchmarks -name '*.cc' -o -name '*.h')
+# $(call install,extra Debian packages)
+install = $(if $(filter yes,$(SETUP)),scripts/setup.sh $(1))
+
+.PHONY: help setup package build demo test test-newest-jax test-examples test-wheel test-full sanitize lint format \
+        wheel benchmark clean
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 18
+
+setup: ## Install the system packages, after which `pip install .` works
+	@$(call install)
+
+# Each stamp stands for one of the dependency groups in pyproject.toml.
+$(VENV)/%.stamp: pyproject.toml | setup
+	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet 'pip>=25.1'
+	$(VENV)/bin/pip install --quiet --group $*
+	touch $@
+
+build/build.ninja: | setup
+	cmake -B build -G Ninja $(CMAKE_FLAGS)
+
+package: build/build.ninja ## Build the Python package and the command in build/python
+	ninja -C build -j $(JOBS) treadle_package
+
+build: build/build.ninja ## Build those and the C++ tests
+	ninja -C build -j $(JOBS)
+
+demo: package $(VENV)/jax.stamp ## Run a JAX program on Treadle and on XLA
+	$(WITH_BUILD) $(VENV)/bin/python examples/demo.py
+
+test: build $(VENV)/test.stamp ## Run the C++ and Python tests
+	ctest --test-dir build --output-on-failure -j $(JOBS)
+	$(WITH_BUILD) $(VENV)/bin/python -m pytest -q
+
+test-newest-jax: package ## Run the Python tests with the newest JAX
+	scripts/newest_jax_env.sh $(NEWEST)
+	$(WITH_BUILD) $(NEWEST)/bin/python -m pytest -q
+
+test-examples: package $(VENV)/examples.stamp ## Compare the examples that use other libraries with XLA
+	$(WITH_BUILD) $(VENV)/bin/python -m pytest -q examples
+
+test-wheel: wheel ## Install the wheel in a new environment and use it
+	PYTHON=$(PYTHON) scripts/check_wheel.sh dist/treadle-*.whl
+
+test-full: test test-wheel test-newest-jax test-examples ## Run all of the tests above
+
+sanitize: ## Run the runtime's tests under ThreadSanitizer, and all C++ tests under the address and undefined sanitizers
+	@$(call install,libclang-rt-22-dev)
+	cmake -B build-tsan -G Ninja $(CMAKE_FLAGS) -DCMAKE_CXX_FLAGS=-fsanitize=thread
+	ninja -C build-tsan -j $(JOBS) runtime_test
+	build-tsan/tests/runtime/runtime_test
+	cmake -B build-asan -G Ninja $(CMAKE_FLAGS) -DCMAKE_CXX_FLAGS='$(ASAN)'
+	ninja -C build-asan -j $(JOBS) tests/all
+	ASAN_OPTIONS=allow_user_poisoning=0 ctest --test-dir build-asan --output-on-failure -j $(JOBS)
+
+# LLVM's archives are not instrumented, so the poisoning in its headers is switched off above.
+ASAN := -fsanitize=address,undefined -fno-sanitize=function,vptr -fno-sanitize-recover=all
+
+# clang-tidy reads the build's precompiled headers.
+lint: build $(VENV)/lint.stamp ## Check formatting, and run clang-tidy, ruff and mypy
+	@$(call install,clang-format-22 clang-tidy-22)
+	@clang-format-22 --dry-run --Werror $(CXX_FILES)
+	$(VENV)/bin/ruff format --check --quiet
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/mypy
+	@printf '%s\n' $(filter %.cc,$(CXX_FILES)) | xargs -P $(JOBS) -n 4 clang-tidy-22 -p build --quiet
+
+format: $(VENV)/lint.stamp ## Format all code
+	@$(call install,clang-format-22)
+	@clang-format-22 -i $(CXX_FILES)
+	$(VENV)/bin/ruff format
+
+wheel: package $(VENV)/wheel.stamp ## Build dist/treadle-*.whl from the objects in build/
+	rm -rf dist
+	$(VENV)/bin/pip wheel --quiet --no-deps --no-build-isolation --wheel-dir dist . \
+	    -C build-dir=build -C cmake.define.TREADLE_TESTS=true
+
+benchmark: package $(VENV)/jax.stamp ## Compare compile time, run time and memory with XLA
+	$(WITH_BUILD) $(VENV)/bin/python benchmarks/compare.py --rounds 3
+
+clean: ## Remove everything that make has made in this folder
+	rm -rf build build-tsan build-asan dist $(VENV) $(NEWEST)
