@@ -1,7 +1,3 @@
-if(NOT TARGET treadle_cli OR NOT TARGET treadle_pjrt)
-  return()
-endif()
-
 # The Python package. The build tree holds a working copy of it: put build/python on PYTHONPATH.
 set(staging ${PROJECT_BINARY_DIR}/python)
 

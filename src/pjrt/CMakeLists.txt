@@ -1,3 +1,1 @@
-if(TARGET treadle_compiler)
-  treadle_layer(pjrt USES compiler runtime)
-endif()
+treadle_layer(pjrt USES compiler runtime)
