@@ -1,0 +1,2 @@
+treadle_layer(codegen USES kernel runtime LINKS treadle_llvm PRECOMPILE <llvm/IR/IRBuilder.h> <llvm/IR/Module.h>
+              <llvm/Target/TargetMachine.h>)

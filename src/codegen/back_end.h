@@ -1,0 +1,33 @@
+#pragma once
+
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Module.h>
+#include <llvm/Target/TargetMachine.h>
+
+#include "codegen/cpu.h"
+
+namespace treadle {
+
+enum class Effort : uint8_t { Quick, Full };
+
+// Starts LLVM on first use.
+const llvm::Target& find_target(const llvm::Triple& triple);
+
+// LLVM's code generator for one processor. For one thread at a time.
+class BackEnd {
+ public:
+  BackEnd(const Cpu& cpu, Effort effort, llvm::CodeGenFileType output);
+  // Setting one up costs as much as compiling a small kernel, so those that make objects are kept and lent.
+  static std::shared_ptr<BackEnd> borrow(const Cpu& cpu, Effort effort);
+
+  std::unique_ptr<llvm::Module> new_module(llvm::LLVMContext& context) const;
+  std::string compile(llvm::Module& module);
+
+ private:
+  std::unique_ptr<llvm::TargetMachine> machine_;
+  llvm::SmallVector<char, 0> output_;
+  llvm::raw_svector_ostream stream_{output_};
+  llvm::legacy::PassManager passes_;
+};
+
+}  // namespace treadle

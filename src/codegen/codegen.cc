@@ -1,0 +1,91 @@
+#include "codegen/codegen.h"
+
+#include <llvm/IR/Verifier.h>
+
+#include "codegen/back_end.h"
+#include "codegen/linker.h"
+#include "codegen/llvm_ir.h"
+#include "runtime/thread_pool.h"
+
+namespace treadle {
+namespace {
+
+// A module costs LLVM about as much as this many instructions, so smaller ones are not worth a thread.
+constexpr int64_t kModuleOverhead = 60;
+
+// Functions that are compiled together.
+struct Batch {
+  Effort effort;
+  std::vector<int64_t> members;
+  int64_t instructions = 0;
+};
+
+Effort effort_for(const kernel::Function& function) { return function.runs_once ? Effort::Quick : Effort::Full; }
+
+// Deals the functions of one effort, largest first, to the batch that has least.
+void deal(std::span<const kernel::Function> functions, Effort effort, std::vector<Batch>& batches) {
+  const auto size = [&](int64_t position) { return std::ssize(functions[position].instructions); };
+  Dims order = sequence(std::ssize(functions));
+  std::erase_if(order, [&](int64_t position) { return effort_for(functions[position]) != effort; });
+  std::ranges::stable_sort(order, std::greater(), size);
+  int64_t total = 0;
+  for (int64_t position : order) total += size(position);
+
+  const int64_t count = std::min({std::ssize(order), int64_t{2} * thread_count(), 1 + total / (4 * kModuleOverhead)});
+  const auto first = batches.insert(batches.end(), count, Batch{effort});
+  for (int64_t position : order) {
+    Batch& least = *std::ranges::min_element(first, batches.end(), {}, &Batch::instructions);
+    least.members.push_back(position);
+    least.instructions += size(position);
+  }
+}
+
+std::unique_ptr<llvm::Module> verified_module(llvm::LLVMContext& context, std::span<const kernel::Function> functions,
+                                              std::span<const int64_t> members, const BackEnd& back_end) {
+  std::unique_ptr<llvm::Module> module = back_end.new_module(context);
+  for (int64_t position : members) emit_llvm(*module, functions, position);
+  std::string problems;
+  llvm::raw_string_ostream stream(problems);
+  if (llvm::verifyModule(*module, &stream)) throw CompilerBug("invalid LLVM IR: {}", problems);
+  return module;
+}
+
+}  // namespace
+
+CodeImage generate_code(std::span<const kernel::Function> functions, const Cpu& cpu) {
+  std::vector<Batch> batches;
+  deal(functions, Effort::Full, batches);
+  deal(functions, Effort::Quick, batches);
+
+  std::vector<std::string> objects(batches.size());
+  std::atomic<size_t> next = 0;
+  parallel_for(std::ssize(batches), 1, [&](int64_t, int64_t) {
+    for (size_t i = next++; i < batches.size(); i = next++) {
+      const std::shared_ptr<BackEnd> back_end = BackEnd::borrow(cpu, batches[i].effort);
+      llvm::LLVMContext context;
+      context.setDiscardValueNames(true);
+      objects[i] = back_end->compile(*verified_module(context, functions, batches[i].members, *back_end));
+    }
+  });
+  return link(objects, functions.back().name);
+}
+
+std::string generate_llvm_text(std::span<const kernel::Function> functions, const Cpu& cpu) {
+  llvm::LLVMContext context;
+  std::string text;
+  llvm::raw_string_ostream(text) << *verified_module(context, functions, sequence(std::ssize(functions)),
+                                                     *BackEnd::borrow(cpu, Effort::Full));
+  return text;
+}
+
+std::string generate_assembly(std::span<const kernel::Function> functions, const Cpu& cpu) {
+  std::string text;
+  for (int64_t position = 0; position < std::ssize(functions); ++position) {
+    BackEnd back_end(cpu, effort_for(functions[position]), llvm::CodeGenFileType::AssemblyFile);
+    llvm::LLVMContext context;
+    text += back_end.compile(*verified_module(context, functions, std::array{position}, back_end));
+  }
+  return text;
+}
+
+}  // namespace treadle

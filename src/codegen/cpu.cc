@@ -1,0 +1,68 @@
+#include "codegen/cpu.h"
+
+#include <llvm/MC/MCSubtargetInfo.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/TargetParser/Host.h>
+
+#include "codegen/back_end.h"
+#include "support/error.h"
+
+namespace treadle {
+namespace {
+
+std::unique_ptr<llvm::MCSubtargetInfo> describe(const Cpu& cpu) {
+  const llvm::Triple triple(cpu.triple);
+  return std::unique_ptr<llvm::MCSubtargetInfo>(find_target(triple).createMCSubtargetInfo(triple, cpu.name, cpu.features));
+}
+
+Cpu with_machine(Cpu cpu) {
+  const auto description = describe(cpu);
+  const auto has = [&](const char* feature) { return description->checkFeatures(feature); };
+  cpu.machine.has_mask_registers = has("+avx512f,+avx512vl,+avx512bw,+avx512dq");
+  if (has("+avx2")) cpu.machine.vector_bytes = cpu.machine.has_mask_registers ? 64 : 32;
+  cpu.machine.has_fma = has("+fma");
+  cpu.machine.has_half_conversion = has("+f16c");
+  return cpu;
+}
+
+Cpu detect() {
+  std::vector<std::string> features;
+  for (const auto& feature : llvm::sys::getHostCPUFeatures())
+    features.push_back((feature.second ? "+" : "-") + feature.first().str());
+  std::ranges::sort(features);
+  return with_machine({llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str(),
+                       fmt::format("{}", fmt::join(features, ","))});
+}
+
+void check_change(llvm::StringRef change, const llvm::MCSubtargetInfo& host) {
+  const llvm::StringRef name = change.ltrim("+-");
+  const auto features = host.getAllProcessorFeatures();
+  const auto& nearest = *std::ranges::min_element(features, {}, [&](const auto& known) { return name.edit_distance(known.Key); });
+  if (name.empty()) throw InvalidInput("the target features have an empty entry");
+  if (name != nearest.Key)
+    throw InvalidInput("unknown target feature '{}'; the nearest is '{}'", name.str(), nearest.Key);
+  if (change.size() != name.size() + 1)
+    throw InvalidInput("the target feature '{}' must be written '+{}' or '-{}'", change.str(), name.str(), name.str());
+  if (change.front() == '+' && !host.checkFeatures(change))
+    throw InvalidInput("this processor lacks the target feature '{}'", name.str());
+}
+
+}  // namespace
+
+Cpu host_cpu(std::string_view changes) {
+  static const Cpu host = detect();
+  if (changes.empty()) return host;
+
+  Cpu cpu = host;
+  llvm::SmallVector<llvm::StringRef> entries;
+  llvm::StringRef(changes).split(entries, ',');
+  for (llvm::StringRef entry : entries) {
+    check_change(entry.trim(), *describe(host));
+    cpu.features += "," + entry.trim().str();
+  }
+  if (!describe(cpu)->checkFeatures("+64bit,+sse2"))
+    throw InvalidInput("the target features '{}' remove part of x86-64 itself", changes);
+  return with_machine(cpu);
+}
+
+}  // namespace treadle
