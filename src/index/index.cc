@@ -267,7 +267,8 @@ void for_each_atom(const Index& index, const std::function<void(const Atom&)>& v
 Point every_point(std::span<const int64_t> dims) {
   Point point;
   point.reserve(dims.size());
-  for (int64_t dim : dims) point.push_back(Index::variable(static_cast<int>(point.size()), {0, dim - 1}));
+  int count = 0;
+  for (int64_t dim : dims) point.push_back(dim == 1 ? Index(0) : Index::variable(count++, {0, dim - 1}));
   return point;
 }
 
@@ -286,6 +287,26 @@ Point unflatten(const Index& position, std::span<const int64_t> dims) {
     point[d] = stride * dims[d] == size ? position / stride : position / stride % dims[d];
   }
   return point;
+}
+
+Point reshape(const Point& point, std::span<const int64_t> from, std::span<const int64_t> to) {
+  Point result;
+  // Takes the shortest runs of dims whose sizes agree, one pair at a time.
+  for (size_t i = 0, j = 0; j < to.size();) {
+    const size_t first = j;
+    Index position;
+    int64_t taken = 1, wanted = to[j++];
+    while (taken != wanted) {
+      if (taken > wanted) {
+        wanted *= to[j++];
+        continue;
+      }
+      if (from[i] != 1) position = position * from[i] + point[i];
+      taken *= from[i++];
+    }
+    std::ranges::move(unflatten(position, to.subspan(first, j - first)), std::back_inserter(result));
+  }
+  return result;
 }
 
 VariableSet variables_of(const Point& point) {

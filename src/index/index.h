@@ -95,11 +95,13 @@ Point substitute(const Point& point, const Point& values);
 // Visits atoms at any depth, operands first.
 void for_each_atom(const Index& index, const std::function<void(const Atom&)>& visit);
 
-// Variable d over [0, dims[d]) for each dim; the constant 0 where the dim is 1 long.
+// The next variable, over [0, dim), for each dim; the constant 0 where the dim is 1 long.
 Point every_point(std::span<const int64_t> dims);
 // Between a point and its row-major position. The outermost dim is not wrapped.
 Index flatten(const Point& point, std::span<const int64_t> dims);
 Point unflatten(const Index& position, std::span<const int64_t> dims);
+// The same element under other dims. Dims that both shapes have keep their indices, even ones out of range.
+Point reshape(const Point& point, std::span<const int64_t> from, std::span<const int64_t> to);
 
 VariableSet variables_of(const Point& point);
 uint64_t hash_of(const Point& point);

@@ -1,0 +1,41 @@
+#include "graph/analysis.h"
+
+namespace treadle {
+
+std::vector<int> count_uses(const Graph& graph) {
+  std::vector<int> uses(graph.value_count());
+  for (const Node* node : graph.nodes())
+    for (Value operand : node->operands) ++uses[operand.id()];
+  for (Value result : graph.results()) ++uses[result.id()];
+  return uses;
+}
+
+const Tensor* splat_of(Value value) {
+  if (value->is<op::Broadcast>()) value = value->operands[0];
+  const auto* constant = value->as<op::Constant>();
+  return constant && value.type().size() == 1 ? &constant->value : nullptr;
+}
+
+std::optional<int64_t> integer_splat(Value value) {
+  const Tensor* splat = splat_of(value);
+  if (!splat || !is(value.element(), kInteger | kBool)) return std::nullopt;
+  const int64_t integer = splat->integer(0);
+  return integer < 0 && !is(value.element(), kSigned) ? std::nullopt : std::optional(integer);
+}
+
+std::optional<Counter> find_counter(const Values& operands, const Graph& condition, const Graph& body) {
+  const Value test = condition.results()[0];
+  const auto* counter = test->is(ScalarOp::Less) ? test->operands[0]->as<op::Parameter>() : nullptr;
+  if (!counter || counter->position >= std::ssize(body.results())) return std::nullopt;
+  const Value next = body.results()[counter->position];
+  if (!next->is(ScalarOp::Add) || next->operands[0] != body.parameters()[counter->position]) return std::nullopt;
+
+  const auto first = integer_splat(operands[counter->position]);
+  const auto step = integer_splat(next->operands[1]), limit = integer_splat(test->operands[1]);
+  const int64_t safe = int64_t{1} << std::max(bit_width(next.element()) - 3, 0);  // So that the counter cannot wrap.
+  const auto is_safe = [&](const std::optional<int64_t>& number) { return number && -safe < *number && *number < safe; };
+  if (!is_safe(first) || !is_safe(step) || !is_safe(limit) || *step <= 0) return std::nullopt;
+  return Counter{counter->position, *first, *step, std::max<int64_t>(ceil_div(*limit - *first, *step), 0)};
+}
+
+}  // namespace treadle

@@ -1,0 +1,1 @@
+treadle_layer(lower USES plan runtime)

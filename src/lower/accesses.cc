@@ -1,0 +1,148 @@
+#include "lower/accesses.h"
+
+#include "kernel/math/elementwise.h"
+#include "plan/loops.h"
+
+namespace treadle {
+namespace {
+
+// f(0), f(1), ... for each lane.
+Dims lane_map(int lanes, const auto& f) {
+  Dims map(lanes);
+  for (int lane = 0; lane < lanes; ++lane) map[lane] = f(lane);
+  return map;
+}
+
+}  // namespace
+
+kernel::Access Accesses::access(Value value, const LoweredIndex& position, kernel::Value mask) {
+  const bool is_contiguous = !position.irregular && (position.stride == 0 || position.stride == 1);
+  const auto [address, origin] = locate_(value, position.constant);
+  // All but the innermost part go into the address, which is then hoisted.
+  kernel::Value outer = builder_.integer(ElementType::S64, 0), index = outer;
+  for (kernel::Value part : position.uniform) outer = outer + std::exchange(index, part);
+  if (!is_contiguous) outer = outer + std::exchange(index, indices_.lane_offsets(position));
+  return {address + bitcast(outer * byte_width(value.element()), kernel::kAddress), index, position.constant - origin, mask};
+}
+
+kernel::Value Accesses::fetch(Value value, const kernel::Access& access, int lanes, Order order) {
+  const ElementType element = kernel::register_type(value.element());
+  return order == Order::Free ? builder_.read(element, access, lanes) : builder_.load(element, access, lanes);
+}
+
+kernel::Value Accesses::load(Value value, Point at, Order order) {
+  std::vector<Bound> inside;
+  for (int d = 0; d < value.rank(); ++d) {
+    const Bound bound{at[d], {0, value.dims()[d] - 1}};
+    if (bound.always_holds()) continue;
+    if (bound.never_holds() || indices_.lower(at[d]).is_uniform())
+      at[d] = clamp(at[d], bound.range);
+    else
+      inside.push_back(bound);
+  }
+  const Index position = schedule_.position(value, at);
+  if (const kernel::Value loaded = load_in_pieces(value, at, position, order)) return loaded;
+
+  LoweredIndex lowered = indices_.lower(position);
+  if (lowered.is_uniform() && inside.empty()) return fetch(value, access(value, lowered, {}), 1, order);
+  const int lanes = indices_.lanes();
+  const kernel::Value mask = kernel::both(indices_.mask(), inside.empty() ? kernel::Value() : indices_.holds(inside));
+  if (lowered.is_uniform()) lowered.irregular = builder_.splat(builder_.integer(ElementType::S32, 0), lanes);
+  if (!lowered.irregular && lowered.stride == -1) {
+    lowered.constant -= lanes - 1;
+    lowered.stride = 1;
+    return reversed(fetch(value, access(value, lowered, reversed(mask)), lanes, order));
+  }
+  if (const kernel::Value loaded = load_strided(value, position, lowered, mask, order)) return loaded;
+  return fetch(value, access(value, lowered, mask), lanes, order);
+}
+
+// A vector that straddles the edge of a roll or clamp is put together from plain loads, which beats a gather.
+kernel::Value Accesses::load_in_pieces(Value value, const Point& at, const Index& position, Order order) {
+  const auto varies = [&](const Term& term) { return term.atom->kind != Atom::Kind::Variable && (term.atom->variables & indices_.varying()); };
+  const auto term = std::ranges::find_if(position.terms(), varies);
+  if (term == position.terms().end() || std::ranges::count_if(position.terms(), varies) > 1) return {};
+  const Atom& edge = *term->atom;
+  const auto is_edge = [&](const Term& part) { return *part.atom == edge; };
+  if (std::ranges::none_of(at, [&](const Index& index) { return std::ranges::any_of(index.terms(), is_edge); })) return {};
+
+  kernel::Value result;
+  for (const Piece& piece : pieces_of(edge)) {
+    Point piece_at = at;
+    for (Index& index : piece_at)
+      index = substitute(index, [&](const Atom& atom) { return atom == edge ? std::optional(piece.value) : std::nullopt; });
+    const kernel::Value loaded = load(value, std::move(piece_at), order);
+    result = result ? select(indices_.holds(piece.when), loaded, result) : loaded;
+  }
+  return result;
+}
+
+// Loads whole groups of `stride` elements, so that loads of the other members share the vectors.
+kernel::Value Accesses::load_strided(Value value, const Index& position, LoweredIndex lowered, kernel::Value mask, Order order) {
+  const int64_t stride = lowered.stride;
+  if (lowered.irregular || stride < 2 || stride > kLargestShuffledStride) return {};
+  const int64_t member = (position.constant() % stride + stride) % stride;
+  const Range groups = (position - member).range();
+  if (groups.min < 0 || groups.max + stride > value.type().size() || schedule_.home(value) == Home::Tile) return {};
+
+  const int lanes = indices_.lanes();
+  lowered.stride = 1;
+  lowered.constant -= member;
+  kernel::Values vectors;
+  for (int64_t part = 0; part < stride; ++part, lowered.constant += lanes)
+    vectors.push_back(fetch(value, access(value, lowered, spread(mask, stride, part)), lanes, order));
+  return builder_.shuffle(vectors, lane_map(lanes, [&](int lane) { return lane * stride + member; }));
+}
+
+void Accesses::store(Value value, std::span<const Write> writes) {
+  std::vector<std::pair<Index, kernel::Value>> pending;
+  for (const Write& write : writes) pending.emplace_back(schedule_.position(value, write.at), write.value);
+  for (auto& [position, stored] : pending) {
+    if (!stored) continue;
+    const LoweredIndex lowered = indices_.lower(position);
+    std::vector<kernel::Value*> members{&stored};
+    while (!lowered.irregular && std::ssize(members) < lowered.stride && lowered.stride <= kLargestShuffledStride) {
+      const Index wanted = position + std::ssize(members);
+      const auto next = std::ranges::find_if(pending, [&](const auto& other) { return other.second && other.first == wanted; });
+      if (next == pending.end()) break;
+      members.push_back(&next->second);
+    }
+    if (lowered.stride < 2 || std::ssize(members) < lowered.stride) {
+      store_one(value, lowered, std::exchange(stored, {}));
+      continue;
+    }
+    kernel::Values vectors;
+    for (kernel::Value* member : members) vectors.push_back(builder_.splat(std::exchange(*member, {}), indices_.lanes()));
+    store_interleaved(value, lowered, vectors);
+  }
+}
+
+void Accesses::store_one(Value value, const LoweredIndex& position, kernel::Value stored) {
+  if (position.is_uniform()) return builder_.store(access(value, position, {}), stored);
+  stored = builder_.splat(stored, indices_.lanes());
+  if (position.irregular || position.stride != -1) return builder_.store(access(value, position, indices_.mask()), stored);
+  const LoweredIndex last{position.uniform, position.constant - (indices_.lanes() - 1), 1};
+  builder_.store(access(value, last, reversed(indices_.mask())), reversed(stored));
+}
+
+void Accesses::store_interleaved(Value value, LoweredIndex position, const kernel::Values& members) {
+  const int lanes = indices_.lanes();
+  const int64_t stride = std::exchange(position.stride, 1);
+  for (int64_t part = 0; part < stride; ++part, position.constant += lanes) {
+    const auto source = [&](int lane) { return (part * lanes + lane) % stride * lanes + (part * lanes + lane) / stride; };
+    builder_.store(access(value, position, spread(indices_.mask(), stride, part)), builder_.shuffle(members, lane_map(lanes, source)));
+  }
+}
+
+kernel::Value Accesses::spread(kernel::Value mask, int64_t stride, int64_t part) {
+  if (!mask) return {};
+  const int lanes = indices_.lanes();
+  return builder_.shuffle({mask}, lane_map(lanes, [&](int lane) { return (part * lanes + lane) / stride; }));
+}
+
+kernel::Value Accesses::reversed(kernel::Value vector) {
+  if (!vector) return {};
+  return builder_.shuffle({vector}, lane_map(vector.lanes(), [&](int lane) { return vector.lanes() - 1 - lane; }));
+}
+
+}  // namespace treadle

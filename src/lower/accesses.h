@@ -1,0 +1,52 @@
+// Loads and stores of a graph's values, in the cheapest form that their indices allow.
+#pragma once
+
+#include "lower/indices.h"
+#include "plan/schedule.h"
+
+namespace treadle {
+
+// The address of element `origin` of a stored value.
+struct Place {
+  kernel::Value address;
+  int64_t origin = 0;
+};
+// `near` is an element that is about to be accessed, and so a good origin.
+using Locate = std::function<Place(Value value, int64_t near)>;
+
+struct Write {
+  Point at;
+  kernel::Value value;
+};
+
+class Accesses {
+ public:
+  // Whether a load may be moved past stores and calls, and shared.
+  enum class Order : uint8_t { Free, Fixed };
+
+  Accesses(kernel::Builder& builder, Indices& indices, const Schedule& schedule, Locate locate)
+      : builder_(builder), indices_(indices), schedule_(schedule), locate_(std::move(locate)) {}
+
+  // Never reads outside the value, wherever `at` lies.
+  kernel::Value load(Value value, Point at, Order order);
+  // The writes are to different elements, or else they take effect in order.
+  void store(Value value, std::span<const Write> writes);
+
+ private:
+  kernel::Access access(Value value, const LoweredIndex& position, kernel::Value mask);
+  kernel::Value fetch(Value value, const kernel::Access& access, int lanes, Order order);
+  kernel::Value load_in_pieces(Value value, const Point& at, const Index& position, Order order);
+  kernel::Value load_strided(Value value, const Index& position, LoweredIndex lowered, kernel::Value mask, Order order);
+  void store_one(Value value, const LoweredIndex& position, kernel::Value stored);
+  void store_interleaved(Value value, LoweredIndex position, const kernel::Values& members);
+  // The mask for vector `part` of those that hold `stride` elements for each lane.
+  kernel::Value spread(kernel::Value mask, int64_t stride, int64_t part);
+  kernel::Value reversed(kernel::Value vector);
+
+  kernel::Builder& builder_;
+  Indices& indices_;
+  const Schedule& schedule_;
+  Locate locate_;
+};
+
+}  // namespace treadle

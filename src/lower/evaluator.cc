@@ -1,0 +1,139 @@
+#include "lower/evaluator.h"
+
+#include "graph/analysis.h"
+#include "graph/builder.h"
+#include "kernel/math/elementwise.h"
+#include "support/hash.h"
+
+namespace treadle {
+
+Evaluator::Evaluator(kernel::Builder& builder, const Schedule& schedule, bool strict, Site site, Locate locate)
+    : builder_(builder),
+      schedule_(schedule),
+      strict_(strict),
+      site_(site),
+      indices_(builder,
+               [this](const Atom& lookup) {
+                 const Value table = schedule_.values[lookup.number];
+                 const bool is_narrow = bit_width(table.element()) < 8;
+                 return convert(at(table, lookup.operands), table.element(), is_narrow ? ElementType::S8 : table.element());
+               }),
+      accesses_(builder, indices_, schedule, std::move(locate)) {}
+
+size_t Evaluator::KeyHash::operator()(const Key& key) const { return hash_combine(hash_of(key.point), key.value); }
+
+bool Evaluator::is_computed(Value value) const {
+  if (schedule_.home(value) == Home::Registers && site_ == Site::BetweenKernels) return !registers_.contains(value.id());
+  return schedule_.home(value) == Home::Inline || std::ranges::count(computed_here_, value) > 0;
+}
+
+kernel::Value Evaluator::at(Value value, const Point& point) {
+  Key key{value.id(), point};
+  if (const auto known = memo_.find(key); known != memo_.end() && builder_.is_visible(known->second)) return known->second;
+  const kernel::Value result = is_computed(value) ? compute(value, point) : fetch(value, point);
+  return memo_[std::move(key)] = result;
+}
+
+kernel::Values Evaluator::elements(Value value) {
+  kernel::Values all;
+  for (int64_t position = 0; position < value.type().size(); ++position) all.push_back(at(value, unflatten(position, value.dims())));
+  return all;
+}
+
+kernel::Value Evaluator::constant(const Tensor& tensor, int64_t position) {
+  return builder_.constant_bits(kernel::register_type(tensor.type().element), tensor.bits(position));
+}
+
+kernel::Value Evaluator::fetch(Value value, const Point& point) {
+  if (std::ranges::all_of(point, &Index::is_constant)) {
+    const int64_t position = std::clamp<int64_t>(flatten(point, value.dims()).constant(), 0, value.type().size() - 1);
+    if (const auto held = registers_.find(value.id()); held != registers_.end()) return held->second[position];
+    // Kernels outside loops load their float constants, so that the steps of an unrolled loop share one kernel.
+    const bool is_passed = site_ == Site::Kernel && !schedule_.in_loop && is(value.element(), kFloat);
+    const auto* literal = value->as<op::Constant>();
+    if (literal && (!is_passed || literal->value.bits(position) == 0)) return constant(literal->value, position);
+  }
+  return accesses_.load(value, point, site_ == Site::Kernel ? Accesses::Order::Free : Accesses::Order::Fixed);
+}
+
+kernel::Value Evaluator::compute(Value value, const Point& point) {
+  const Node& node = *value.node;
+  if (node.is<op::Elementwise>()) {
+    kernel::Values operands;
+    for (Value operand : node.operands) operands.push_back(at(operand, point));
+    return elementwise(node, operands);
+  }
+  if (const auto* iota = node.as<op::Iota>()) {
+    const kernel::Value index = indices_.value(point[iota->dim]);
+    return convert(index, index.element(), value.element());
+  }
+  if (node.is<op::Reduce>()) return reduce(value, point);
+  return choose(sources_of(node, point).data);
+}
+
+kernel::Value Evaluator::choose(std::span<const Source> sources) {
+  kernel::Value chosen;
+  for (const Source& source : std::views::reverse(sources)) {
+    const kernel::Value element = at(source.value, source.at);
+    chosen = chosen ? select(indices_.holds(source.when), element, chosen) : element;
+  }
+  return chosen;
+}
+
+kernel::Value Evaluator::reduce(Value value, const Point& point) {
+  const Node& node = *value.node;
+  const Dims extents = reduced_extents(node);
+  const auto input_at = [&](int64_t position) { return reduction_input(node, point, unflatten(position, extents)); };
+  const Tensor* initial = splat_of(node.operands.back());
+  const bool skips_initial = !strict_ && initial && initial->number(0) == 0 && binary_function(*node.regions[0]) == ScalarOp::Add;
+
+  kernel::Values so_far;
+  for (size_t i = 0; i < node.types.size(); ++i)
+    so_far.push_back(skips_initial ? at(node.operands[i], input_at(0)) : at(node.operands[node.types.size() + i], {}));
+  for (int64_t position = skips_initial ? 1 : 0; position < product(extents); ++position)
+    so_far = accumulate(node, std::move(so_far), input_at(position));
+  return so_far[value.index];
+}
+
+kernel::Values Evaluator::accumulate(const Node& reduction, kernel::Values so_far, const Point& point) {
+  const Value input = reduction.operands[0];
+  const bool is_native_float = input.element() == ElementType::F32 || input.element() == ElementType::F64;
+  if (!strict_ && builder_.machine().has_fma && is_native_float && input->is(ScalarOp::Multiply) &&
+      schedule_.home(input) == Home::Inline && binary_function(*reduction.regions[0]) == ScalarOp::Add)
+    return {builder_.apply(kernel::Op::MultiplyAdd, {at(input->operands[0], point), at(input->operands[1], point), so_far[0]})};
+  for (Value next : std::span(reduction.operands).first(reduction.types.size())) so_far.push_back(at(next, point));
+  return apply(*reduction.regions[0], so_far);
+}
+
+kernel::Values Evaluator::apply(const Graph& region, const kernel::Values& arguments) {
+  kernel::Values by_id(region.value_count());
+  const auto looked_up = [&](const Values& values) {
+    kernel::Values found;
+    for (Value value : values) found.push_back(by_id[value.id()]);
+    return found;
+  };
+  for (const Node* node : region.nodes()) {
+    const bool is_scalar = node->types.size() == 1 && node->types[0].size() == 1;
+    if (!is_scalar || !node->is<op::Parameter, op::Constant, op::Elementwise, op::Reshape, op::Broadcast>())
+      throw Unsupported(node->location, "{} is not supported inside the body of a reduction or scatter", name_of(node->operation));
+    kernel::Value& result = by_id[node->first_value_id];
+    if (const auto* parameter = node->as<op::Parameter>())
+      result = arguments[parameter->position];
+    else if (const auto* literal = node->as<op::Constant>())
+      result = constant(literal->value);
+    else
+      result = node->is<op::Elementwise>() ? elementwise(*node, looked_up(node->operands)) : by_id[node->operands[0].id()];
+  }
+  return looked_up(region.results());
+}
+
+kernel::Value Evaluator::elementwise(const Node& node, const kernel::Values& operands) {
+  const auto [function, result] = *node.as<op::Elementwise>();
+  return kernel::emit_elementwise(function, node.operands.back().element(), result, operands, strict_);
+}
+
+kernel::Value Evaluator::convert(kernel::Value value, ElementType from, ElementType to) {
+  return from == to ? value : kernel::emit_elementwise(ScalarOp::Convert, from, to, {value}, strict_);
+}
+
+}  // namespace treadle

@@ -1,0 +1,157 @@
+// The loops of a nest. The vector loop may have two bodies: one for the interior, in which ranges have removed the
+// guards and masks, and a general one that all the edges share.
+#include "lower/kernels.h"
+#include "lower/outputs.h"
+#include "plan/loops.h"
+
+namespace treadle {
+namespace {
+
+class NestEmitter {
+ public:
+  NestEmitter(const Nest& nest, const Loops& loops, Evaluator& evaluator)
+      : loops_(loops), evaluator_(evaluator), builder_(evaluator.builder()), indices_(evaluator.indices()), outputs_(nest, evaluator) {
+    for (int a = 0; a < std::ssize(loops.axes); ++a) variables_.push_back(Index::variable(a, whole(a)));
+    for (const Output& output : nest.outputs)
+      if (output.kind == Output::Kind::Map) evaluator.compute_here(output.value);
+    const auto is_sequential = [&](int a) { return loops.axes[a].is_sequential; };
+    if (nest.has(Output::Kind::Reduce) || nest.has(Output::Kind::Cumulative))
+      accumulating_level_ = std::ranges::find_if(loops.order, is_sequential) - loops.order.begin();
+  }
+
+  void emit_from(size_t level) {
+    if (level != accumulating_level_) return emit_loop(level);
+    const Outputs::Groups groups = unrolled_points();
+    const bool across_lanes = loops_.vector_axis != kNoAxis && loops_.axes[loops_.vector_axis].is_sequential;
+    outputs_.open_accumulators(groups.size(), loops_.lanes, across_lanes);
+    emit_loop(level);
+    outputs_.close_accumulators(groups);
+  }
+
+ private:
+  Range whole(int axis) const { return {0, loops_.axes[axis].extent - 1}; }
+  kernel::Value number(int64_t value) { return builder_.integer(ElementType::S64, value); }
+
+  void bind(int axis, kernel::Value value, Range range) {
+    indices_.bind(axis, value);
+    variables_[axis] = Index::variable(axis, range);
+    evaluator_.forget();
+  }
+
+  Outputs::Groups unrolled_points() const {
+    std::array<Dims, 2> axes, extents;  // The parallel ones, and the sequential ones.
+    for (int a : loops_.unrolled) {
+      axes[loops_.axes[a].is_sequential].push_back(a);
+      extents[loops_.axes[a].is_sequential].push_back(loops_.axes[a].extent);
+    }
+    Point values = variables_;
+    const auto fix = [&](int kind, int64_t position) {
+      const Point digits = unflatten(position, extents[kind]);
+      for (size_t i = 0; i < digits.size(); ++i) values[axes[kind][i]] = digits[i];
+    };
+    Outputs::Groups groups(product(extents[0]));
+    for (int64_t g = 0; g < std::ssize(groups); ++g) {
+      fix(0, g);
+      for (int64_t position = 0; position < product(extents[1]); ++position) {
+        fix(1, position);
+        groups[g].push_back(substitute(loops_.domain_at, values));
+      }
+    }
+    return groups;
+  }
+
+  void emit_loop(size_t level) {
+    if (level == loops_.order.size()) return outputs_.emit(unrolled_points());
+    const int axis = loops_.order[level];
+    const bool is_ranged = axis == loops_.range_axis;
+    const kernel::Value begin = is_ranged ? builder_.argument(kernel::Argument::Begin) : number(0);
+    const kernel::Value end = is_ranged ? builder_.argument(kernel::Argument::End) : number(loops_.axes[axis].extent);
+    if (axis == loops_.vector_axis) return emit_vector_loop(level, begin, end);
+    builder_.for_range(begin, end, 1, [&](kernel::Value position) {
+      bind(axis, position, whole(axis));
+      emit_from(level + 1);
+    });
+  }
+
+  void emit_vector(size_t level, kernel::Value position, Range range, kernel::Value mask) {
+    bind(loops_.vector_axis, position, range);
+    indices_.with_vector(loops_.vector_axis, loops_.lanes, mask, [&] { emit_from(level + 1); });
+  }
+
+  void emit_general(size_t level, kernel::Value position, kernel::Value end) {
+    kernel::Value mask;
+    if (loops_.has_partial_vector)
+      mask = builder_.lane(ElementType::S32, loops_.lanes) < convert(min(end - position, loops_.lanes), ElementType::S32);
+    emit_vector(level, position, whole(loops_.vector_axis), mask);
+  }
+
+  // Runs over the whole vectors of the interior from `begin` on, and returns where they end.
+  kernel::Value emit_interior(size_t level, kernel::Value begin, kernel::Value end) {
+    const Range range = loops_.interior[loops_.vector_axis];
+    if (range != whole(loops_.vector_axis)) end = max(min(end, range.max + 1), begin);
+    end = begin + ((end - begin) & -loops_.lanes);
+    builder_.for_range(begin, end, loops_.lanes, [&](kernel::Value position) { emit_vector(level, position, range, {}); });
+    return end;
+  }
+
+  void emit_vector_loop(size_t level, kernel::Value begin, kernel::Value end) {
+    std::vector<int> narrowed;
+    if (!loops_.interior.empty()) {
+      for (int a : std::span(loops_.order).first(level))
+        if (loops_.interior[a] != whole(a)) narrowed.push_back(a);
+      if (!narrowed.empty() || loops_.interior[loops_.vector_axis].min > 0) return emit_between_edges(level, begin, end, narrowed);
+      begin = emit_interior(level, begin, end);
+    }
+    builder_.for_range(begin, end, loops_.lanes, [&](kernel::Value position) { emit_general(level, position, end); });
+  }
+
+  // Takes general vectors one at a time, and the interior all at once when it gets there.
+  void emit_between_edges(size_t level, kernel::Value begin, kernel::Value end, const std::vector<int>& narrowed) {
+    std::vector<Bound> inside;
+    kernel::Values outer;
+    for (int a : narrowed) {
+      inside.push_back({variables_[a], loops_.interior[a]});
+      outer.push_back(indices_.variable(a));
+    }
+    const int64_t first = loops_.interior[loops_.vector_axis].min;
+    const kernel::Local cursor = builder_.local(begin);
+    builder_.loop([&] {
+      const kernel::Value position = cursor.get();
+      builder_.if_then(indices_.holds(inside) & (position >= first) & (position < max(begin, first) + loops_.lanes), [&] {
+        for (size_t i = 0; i < narrowed.size(); ++i) bind(narrowed[i], builder_.pin(outer[i]), loops_.interior[narrowed[i]]);
+        cursor.set(emit_interior(level, position, end));
+        for (size_t i = 0; i < narrowed.size(); ++i) bind(narrowed[i], outer[i], whole(narrowed[i]));
+      });
+      const kernel::Value edge = cursor.get();
+      builder_.break_if(edge >= end);
+      emit_general(level, edge, end);
+      cursor.set(edge + loops_.lanes);
+    });
+  }
+
+  const Loops& loops_;
+  Evaluator& evaluator_;
+  kernel::Builder& builder_;
+  Indices& indices_;
+  Outputs outputs_;
+  Point variables_;
+  std::optional<size_t> accumulating_level_;
+};
+
+}  // namespace
+
+Kernel lower_nest(const Step& step, const Schedule& schedule, const PlanOptions& options, FunctionTable& functions) {
+  const Loops loops = choose_loops(step, schedule, options);
+  Kernel kernel{.work = loops.work};
+  kernel::Builder builder(options.machine);
+  Evaluator evaluator(builder, schedule, options.strict, Evaluator::Site::Kernel,
+                      [&](Value value, int64_t near) { return bind(builder, kernel.bindings, value, near); });
+  NestEmitter(step.nest, loops, evaluator).emit_from(0);
+
+  kernel.function = functions.add(builder.finish(std::string(name_of(step.node->operation))));
+  if (loops.range_axis != kNoAxis) kernel.count = loops.axes[loops.range_axis].extent;
+  if (loops.is_parallel) kernel.grain = choose_grain(kernel, loops.range_axis == loops.vector_axis ? loops.lanes : 1);
+  return kernel;
+}
+
+}  // namespace treadle

@@ -1,0 +1,1 @@
+treadle_layer(plan USES graph kernel)

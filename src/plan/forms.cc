@@ -1,0 +1,106 @@
+#include "plan/forms.h"
+
+#include "graph/analysis.h"
+#include "plan/costs.h"
+
+namespace treadle {
+namespace {
+
+// Each update that is laid over an array inline costs every element a select.
+constexpr int kMostOverlays = 3;
+// A reduction into registers may read this many times as many elements as fit there.
+constexpr int64_t kScalarReductionFactor = 4;
+// The instructions that a loop may be unrolled into.
+constexpr int64_t kMostScalarCode = 5000;
+
+bool is_renaming(const Node& node) {
+  return node.is<op::Broadcast, op::Reshape, op::Transpose, op::Slice, op::Reverse, op::Shift, op::Windows,
+                 op::DynamicSlice>();
+}
+
+// An update at a fixed place is either done in place or read as "the update here, and the array elsewhere". The second
+// visits every element, but needs neither operand in memory and lets the update read the array at any position.
+bool is_overlay(const Node& update, Form array_form, int overlays_below) {
+  const auto starts = std::span(update.operands).subspan(2);
+  if (!std::ranges::all_of(starts, [](Value start) { return integer_splat(start).has_value(); })) return false;
+  if (2 * update.operands[1].type().size() >= update.types[0].size()) return true;
+  return (array_form == Form::Renaming || array_form == Form::Fusible) && overlays_below < kMostOverlays;
+}
+
+int64_t scalar_code(const Graph& graph, int64_t limit) {
+  int64_t code = 0;
+  for (const Node* node : graph.nodes()) {
+    if (node->is<op::While, op::Case>())
+      for (const Region& region : node->regions) code += scalar_code(*region, limit);
+    if (node->types.empty() || node->types[0].size() > limit) continue;
+    const int64_t work = node->is<op::Reduce>() ? node->operands[0].type().size() : node->types[0].size();
+    if (work <= kScalarReductionFactor * limit) code += work * std::min(costs::of(*node), 4);
+  }
+  return code;
+}
+
+}  // namespace
+
+std::vector<Form> find_forms(const Graph& graph, int64_t register_limit) {
+  std::vector<Form> forms;
+  std::vector<int> overlays(graph.nodes().size());
+  const auto form_of = [&](const Node& node) {
+    if (node.is<op::While, op::Case, op::CustomCall>()) return Form::Opaque;
+    const int64_t size = node.types[0].size();
+    if (node.is<op::Parameter, op::Constant>() || size == 0) return Form::Given;
+    if (node.is<op::Dot>()) return Form::Opaque;
+    if (is_renaming(node)) return Form::Renaming;
+    if (node.is<op::Scatter>()) return Form::InPlace;
+    if (node.is<op::Cumulative>()) return Form::Folding;
+    if (node.is<op::Reduce>()) {
+      const int64_t work = node.operands[0].type().size();
+      const bool is_scalar = size <= register_limit && work <= kScalarReductionFactor * register_limit;
+      return is_scalar || work / size <= costs::kUnrolledReduction ? Form::Fusible : Form::Folding;
+    }
+    if (node.is<op::DynamicUpdateSlice>() && size > register_limit) {
+      const int below = without_reshapes(node.operands[0])->id;
+      if (!is_overlay(node, forms[below], overlays[below])) return Form::InPlace;
+      overlays[node.id] = overlays[below] + 1;
+    }
+    return Form::Fusible;
+  };
+  for (const Node* node : graph.nodes()) forms.push_back(form_of(*node));
+  return forms;
+}
+
+VariableSet sequential_variables(const Output& output) {
+  const Point at = every_point(output.visited().dims());
+  const Effect effect = effect_of(output, at);
+  if (output.kind == Output::Kind::Cumulative) return at[output.node().as<op::Cumulative>()->dim].variables();
+  // A variable is parallel if it alone decides some index of the target.
+  VariableSet parallel = 0;
+  for (const Index& index : effect.target.at)
+    if (std::has_single_bit(index.variables()) && index.nonlinear_variables() == 0) parallel |= index.variables();
+  return variables_of(at) & ~parallel;
+}
+
+View view_of(Value operand, ElementType accumulator, Sources& sources) {
+  Point at = every_point(operand.dims());
+  View view{operand, flatten(at, operand.dims())};
+  for (Value value = operand;;) {
+    const bool widens = value->is(ScalarOp::Convert) && value.element() == accumulator &&
+                        is(value->operands[0].element(), kFloat) &&
+                        bit_width(value->operands[0].element()) < bit_width(accumulator);
+    if (!widens && !is_renaming(*value.node)) return view;
+    Sources next = sources_of(*value.node, at);
+    value = next.data[0].value;
+    at = std::move(next.data[0].at);
+    const Index position = flatten(at, value.dims());
+    if (position.nonlinear_variables() != 0) return view;
+    view = {value, position};
+    std::ranges::move(next.indices, std::back_inserter(sources.indices));
+  }
+}
+
+int64_t choose_register_limit(const Node& loop) {
+  for (int64_t limit : {16, 4})
+    if (scalar_code(*loop.regions[1], limit) <= kMostScalarCode) return limit;
+  return 1;
+}
+
+}  // namespace treadle

@@ -1,0 +1,208 @@
+#include "plan/loops.h"
+
+#include <bit>
+
+#include "plan/costs.h"
+
+namespace treadle {
+namespace {
+
+// A second copy of the body takes longer to compile than it saves on fewer vectors than this.
+constexpr double kLeastVectorsForInterior = 2000;
+// With mask registers, a body that costs this much does not notice its masks.
+constexpr int kCostThatHidesMasks = 24;
+// Threads get at least this many shares to balance.
+constexpr int64_t kLeastShares = 8;
+
+class LoopChooser {
+ public:
+  LoopChooser(const Step& step, const Schedule& schedule, const PlanOptions& options)
+      : step_(step), nest_(step.nest), schedule_(schedule), options_(options), footprint_(step, schedule) {}
+
+  Loops run() {
+    footprint_.simplify();
+    choose_unrolled();
+    choose_vector_axis();
+    choose_order();
+    choose_range_axis();
+    choose_interior();
+    loops_.axes = std::move(footprint_.axes);
+    loops_.domain_at = std::move(footprint_.domain_at);
+    return std::move(loops_);
+  }
+
+ private:
+  int axis_count() const { return static_cast<int>(footprint_.axes.size()); }
+  const Axis& axis(int a) const { return footprint_.axes[a]; }
+  bool is_unrolled(int a) const { return std::ranges::count(loops_.unrolled, a) > 0; }
+  bool is_tiled() const { return step_.window.leading_dims > 0; }
+
+  // Whether the axis runs over a scatter's indices, which are taken one by one and in order.
+  bool picks_target(int a) const {
+    if (!nest_.has(Output::Kind::Scatter)) return false;
+    const Index& target = footprint_.touches.back().position;
+    const Effect effect = effect_of(nest_.outputs[0], every_point(nest_.outputs[0].visited().dims()));
+    VariableSet looked_up = 0;
+    for (const Source& index : effect.sources.indices) looked_up |= variables_of(substitute(index.at, footprint_.domain_at));
+    return target.stride(a) == 0 || (looked_up & only(a));
+  }
+
+  double points() const { return static_cast<double>(product(nest_.domain)); }
+
+  void choose_unrolled() {
+    for (int a = axis_count() - 1; a >= 0; --a) {
+      const int64_t extent = axis(a).extent;
+      if (extent > costs::kUnrolledExtent || axis(a).is_pinned || picks_target(a)) continue;
+      if (body_cost_ * extent > 2 * costs::kLargestKernel) break;
+      loops_.unrolled.insert(loops_.unrolled.begin(), a);
+      body_cost_ *= extent;
+    }
+  }
+
+  int lanes_for(int a) const {
+    const int64_t full = options_.machine.vector_bytes / nest_.widest_element;
+    return static_cast<int>(std::min<int64_t>(full, static_cast<int64_t>(std::bit_ceil<uint64_t>(axis(a).extent))));
+  }
+
+  // Cycles for one access of `lanes` elements along an axis.
+  static double access_cost(const Touch& touch, int a, int lanes) {
+    const int64_t stride = touch.position.stride(a);
+    bool is_irregular = false;
+    int pieces = 0;
+    for (const Term& term : touch.position.terms()) {
+      if (term.atom->kind == Atom::Kind::Variable || !(term.atom->variables & only(a))) continue;
+      const bool is_piecewise = !pieces_of(*term.atom).empty() && std::abs(term.coefficient * term.atom->operands[0].stride(a)) == 1;
+      pieces += is_piecewise ? 1 : 0;
+      is_irregular |= !is_piecewise;
+    }
+    if (!is_irregular && std::abs(stride) <= 1) return 1 + pieces * 0.25;
+    if (!is_irregular && stride > 1 && stride <= kLargestShuffledStride) return 1 + static_cast<double>(stride) / 2;
+    return lanes * (touch.is_store ? 3 : 2);
+  }
+
+  // Cycles for the whole nest, if `a` is vectorised.
+  double cost_with(int a) const {
+    const int lanes = a == kNoAxis ? 1 : lanes_for(a);
+    double bodies = points(), run_length = 1;
+    if (a != kNoAxis) bodies *= static_cast<double>(ceil_div(axis(a).extent, lanes)) / static_cast<double>(axis(a).extent);
+    VariableSet sequential = 0;
+    for (int s = 0; s < axis_count(); ++s) {
+      if (!axis(s).is_sequential) continue;
+      sequential |= only(s);
+      run_length *= static_cast<double>(s == a ? ceil_div(axis(s).extent, lanes) : axis(s).extent);
+    }
+    double cost = nest_.cost;
+    for (const Touch& touch : footprint_.touches) {
+      const double each = a == kNoAxis ? 1 : access_cost(touch, a, lanes);
+      cost += (touch.position.variables() & sequential) ? each : each / run_length;
+    }
+    if (a != kNoAxis && axis(a).is_sequential && !nest_.has(Output::Kind::Scatter)) {
+      double across_lanes = 0;
+      for (const Output& output : nest_.outputs)
+        if (output.kind != Output::Kind::Map) across_lanes += std::bit_width<unsigned>(lanes) * (2 + costs::of(output.node()));
+      cost += nest_.has(Output::Kind::Cumulative) ? across_lanes : across_lanes / run_length;
+    }
+    return bodies * cost;
+  }
+
+  bool may_vectorise(int a) const {
+    if (is_unrolled(a) || picks_target(a)) return false;
+    if (!options_.strict || !axis(a).is_sequential || nest_.has(Output::Kind::Scatter)) return true;
+    return std::ranges::none_of(nest_.outputs, [](const Output& output) {
+      return output.kind != Output::Kind::Map && std::ranges::any_of(output.written(), [](Value value) { return is(value.element(), kFloat); });
+    });
+  }
+
+  void choose_vector_axis() {
+    loops_.work = cost_with(kNoAxis);
+    for (int a = axis_count() - 1; a >= 0; --a) {
+      if (!may_vectorise(a) || cost_with(a) >= loops_.work) continue;
+      loops_.vector_axis = a;
+      loops_.work = cost_with(a);
+    }
+    for (const Touch& touch : footprint_.touches) {
+      double bytes = static_cast<double>(touch.width);
+      for (int a = 0; a < axis_count(); ++a)
+        if (touch.position.variables() & only(a)) bytes *= static_cast<double>(axis(a).extent);
+      loops_.work += bytes / kBytesPerCycle / static_cast<double>(std::min<size_t>(footprint_.touches.size(), 2));
+    }
+    if (loops_.vector_axis == kNoAxis) return;
+
+    const int64_t extent = axis(loops_.vector_axis).extent;
+    loops_.lanes = lanes_for(loops_.vector_axis);
+    // A reduction waits for its previous step, so a cheap one keeps several vectors going.
+    const bool has_chain = nest_.has(Output::Kind::Reduce) || (nest_.has(Output::Kind::Cumulative) && !axis(loops_.vector_axis).is_sequential);
+    const bool is_hot = loops_.work * schedule_.repeats > costs::kLeastParallelWork;
+    for (int64_t copies = 2; has_chain && is_hot && copies <= 4 && copies * body_cost_ <= 48; copies *= 2) {
+      const int wider = 2 * loops_.lanes;
+      if (wider > 64 || round_up(extent, wider) * 8 > round_up(extent, lanes_for(loops_.vector_axis)) * 9) break;
+      loops_.lanes = wider;
+    }
+    loops_.has_partial_vector = extent % loops_.lanes != 0 || (is_tiled() && loops_.vector_axis == 0);
+  }
+
+  void choose_order() {
+    for (int a = 0; a < axis_count(); ++a)
+      if (!is_unrolled(a)) loops_.order.push_back(a);
+    const bool is_scatter = nest_.has(Output::Kind::Scatter);
+    std::ranges::stable_sort(loops_.order, {}, [&](int a) {
+      return std::pair(is_scatter ? !picks_target(a) : axis(a).is_sequential, a == loops_.vector_axis);
+    });
+  }
+
+  void choose_range_axis() {
+    if (is_tiled()) {
+      loops_.range_axis = 0;
+      return;
+    }
+    const auto shares = [&](int a) {
+      return axis(a).is_sequential ? 0 : std::min(ceil_div(axis(a).extent, a == loops_.vector_axis ? loops_.lanes : 1), kLeastShares);
+    };
+    if (loops_.order.empty()) return;
+    const int widest = *std::ranges::max_element(loops_.order, {}, shares);
+    const int64_t least_shares = nest_.has(Output::Kind::Scatter) ? kLeastShares : 2;
+    loops_.is_parallel = shares(widest) >= least_shares && loops_.work >= costs::kLeastParallelWork;
+    if (loops_.is_parallel)
+      loops_.range_axis = widest;
+    else if (!schedule_.in_loop)
+      loops_.range_axis = loops_.order[0];  // So that nests which differ only in this extent share their code.
+  }
+
+  void choose_interior() {
+    const int v = loops_.vector_axis;
+    if (v == kNoAxis || points() / loops_.lanes * schedule_.repeats < kLeastVectorsForInterior) return;
+    std::vector<Range> interior;
+    for (const Axis& each : footprint_.axes) interior.push_back({0, each.extent - 1});
+    const std::vector<Range> whole = interior;
+
+    interior[v] = footprint_.longest_uniform_stretch(v, true);
+    if (round_up(interior[v].min, loops_.lanes) + loops_.lanes > interior[v].max + 1) return;
+    const bool masks_are_free = options_.machine.has_mask_registers && body_cost_ >= kCostThatHidesMasks * (loops_.lanes > lanes_for(v) ? 2 : 1);
+    if (interior == whole && (!loops_.has_partial_vector || masks_are_free) && footprint_.guards.size() < 4) return;
+
+    for (int a : loops_.order) {
+      if (a == v) break;
+      const Range stretch = footprint_.longest_uniform_stretch(a, false);
+      if (2 * stretch.count() > axis(a).extent) interior[a] = stretch;
+    }
+    if (interior != whole || loops_.has_partial_vector) loops_.interior = std::move(interior);
+  }
+
+  static constexpr double kBytesPerCycle = 16;
+
+  const Step& step_;
+  const Nest& nest_;
+  const Schedule& schedule_;
+  const PlanOptions& options_;
+  Footprint footprint_;
+  Loops loops_;
+  int64_t body_cost_ = nest_.cost;
+};
+
+}  // namespace
+
+Loops choose_loops(const Step& step, const Schedule& schedule, const PlanOptions& options) {
+  return LoopChooser(step, schedule, options).run();
+}
+
+}  // namespace treadle

@@ -1,0 +1,31 @@
+// The loops that run a nest on a CPU: their order, and which are unrolled, vectorised and shared among threads.
+#pragma once
+
+#include "plan/footprint.h"
+
+namespace treadle {
+
+inline constexpr int kNoAxis = -1;
+// Elements up to this far apart are moved as whole vectors and shuffled.
+inline constexpr int64_t kLargestShuffledStride = 8;
+
+struct Loops {
+  std::vector<Axis> axes;
+  Point domain_at;
+  std::vector<int> order;  // Outermost first, without the unrolled axes.
+  std::vector<int> unrolled;
+
+  int vector_axis = kNoAxis;
+  int lanes = 1;
+  bool has_partial_vector = false;
+  // By axis, where a second copy of the body runs without masks or guards. Empty if there is one copy.
+  std::vector<Range> interior;
+
+  int range_axis = kNoAxis;  // The one whose bounds are the function's arguments.
+  double work = 0;           // Of the whole nest, in cycles.
+  bool is_parallel = false;
+};
+
+Loops choose_loops(const Step& step, const Schedule& schedule, const PlanOptions& options);
+
+}  // namespace treadle
