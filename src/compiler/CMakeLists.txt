@@ -1,3 +1,1 @@
-if(TARGET treadle_import)
-  treadle_layer(compiler USES import interp rewrite)
-endif()
+treadle_layer(compiler USES import interp rewrite lower codegen)

@@ -1,5 +1,7 @@
 #include "graph/analysis.h"
 
+#include "graph/builder.h"
+
 namespace treadle {
 
 std::vector<int> count_uses(const Graph& graph) {
@@ -8,6 +10,23 @@ std::vector<int> count_uses(const Graph& graph) {
     for (Value operand : node->operands) ++uses[operand.id()];
   for (Value result : graph.results()) ++uses[result.id()];
   return uses;
+}
+
+void UseCounts::add(const Graph& graph) {
+  if (by_graph_.contains(&graph)) return;
+  const std::vector<int>& uses = by_graph_[&graph] = count_uses(graph);
+  for (const Node* node : graph.nodes()) {
+    counts_[node] = uses.data() + node->first_value_id;
+    for (const Region& region : node->regions) add(*region);
+  }
+}
+
+std::optional<Tensor> neutral_element(const Graph& reducer) {
+  const std::optional<ScalarOp> function = binary_function(reducer);
+  const ElementType element = reducer.results()[0].element();
+  if (function == ScalarOp::Multiply) return Tensor::scalar(element, 1);
+  if (function == ScalarOp::Add || function == ScalarOp::Xor) return Tensor::scalar(element, -0.0);
+  return std::nullopt;
 }
 
 const Tensor* splat_of(Value value) {

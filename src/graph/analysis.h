@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <unordered_map>
 
 #include "graph/graph.h"
 
@@ -10,9 +11,25 @@ namespace treadle {
 // By value id: how many operands and results are that value.
 std::vector<int> count_uses(const Graph& graph);
 
+// The same for a graph and all its regions.
+class UseCounts {
+ public:
+  explicit UseCounts(const Graph& graph) { add(graph); }
+  int operator()(Value value) const { return counts_.at(value.node)[value.index]; }
+
+ private:
+  void add(const Graph& graph);
+
+  std::unordered_map<const Graph*, std::vector<int>> by_graph_;
+  std::unordered_map<const Node*, const int*> counts_;
+};
+
 // The one element of a constant of size 1, or of a broadcast of one.
 const Tensor* splat_of(Value value);
 std::optional<int64_t> integer_splat(Value value);
+
+// For a reducer in which using the initial value twice would show, the value that changes nothing.
+std::optional<Tensor> neutral_element(const Graph& reducer);
 
 // A loop whose state `position` goes from `first` in steps of `step`, and that ends after `trips` iterations.
 struct Counter {

@@ -1,6 +1,6 @@
 #include "lower/outputs.h"
 
-#include "graph/builder.h"
+#include "graph/analysis.h"
 
 namespace treadle {
 namespace {
@@ -26,22 +26,13 @@ kernel::Values joined(kernel::Values first, const kernel::Values& second) {
   return first;
 }
 
-// The neutral element of a reducer for which repeating the initial value would show.
-std::optional<Tensor> neutral_element(const Node& reduction) {
-  const std::optional<ScalarOp> function = binary_function(*reduction.regions[0]);
-  const ElementType element = reduction.types[0].element;
-  if (function == ScalarOp::Multiply) return Tensor::scalar(element, 1);
-  if (function == ScalarOp::Add || function == ScalarOp::Xor) return Tensor::scalar(element, -0.0);
-  return std::nullopt;
-}
-
 }  // namespace
 
 kernel::Values Outputs::initial_values(const Node& reduction) {
   kernel::Values values;
   for (Value initial : std::span(reduction.operands).last(reduction.types.size())) values.push_back(evaluator_.at(initial, {}));
   if (!across_lanes_ || !reduction.is<op::Reduce>()) return values;
-  if (const auto neutral = neutral_element(reduction))
+  if (const auto neutral = neutral_element(*reduction.regions[0]))
     values[0] = select(equal(builder_.lane(ElementType::S32, lanes_), 0), values[0], evaluator_.constant(*neutral));
   return values;
 }

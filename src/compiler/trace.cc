@@ -1,0 +1,36 @@
+#include "compiler/trace.h"
+
+#include <fstream>
+
+#include "support/error.h"
+
+namespace treadle {
+
+Trace::Trace(const std::string& folder, std::string_view program_name) {
+  if (folder.empty()) return;
+  std::string name(program_name.substr(0, 80));
+  std::ranges::replace_if(name, [](unsigned char letter) { return !std::isalnum(letter); }, '_');
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  for (int number = 0; !error; ++number) {
+    folder_ = std::filesystem::path(folder) / fmt::format("{}.{}", name.empty() ? "program" : name, number);
+    if (std::filesystem::create_directory(folder_, error)) return;
+  }
+  throw InvalidInput("cannot dump into '{}': {}", folder, error.message());
+}
+
+void Trace::write(std::string_view file_name, FunctionRef<std::string()> text) {
+  if (folder_.empty()) return;
+  const std::filesystem::path path = folder_ / file_name;
+  if (!(std::ofstream(path, std::ios::binary) << text() << std::flush)) throw ResourceExhausted("cannot write '{}'", path.string());
+  start_ = Clock::now();
+}
+
+void Trace::stage(std::string_view name, FunctionRef<std::string()> text) {
+  if (folder_.empty()) return;
+  times_ += fmt::format("{:10}{:10.2f} ms\n", name, std::chrono::duration<double, std::milli>(Clock::now() - start_).count());
+  write(fmt::format("{}-{}.txt", ++stages_, name), text);
+  write("times.txt", [&] { return times_; });
+}
+
+}  // namespace treadle

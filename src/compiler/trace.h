@@ -1,0 +1,30 @@
+// TREADLE_DUMP: a folder for each compilation, with the program after every stage and the time that each took.
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <string>
+
+#include "support/function_ref.h"
+
+namespace treadle {
+
+class Trace {
+ public:
+  // Does nothing if `folder` is empty.
+  Trace(const std::string& folder, std::string_view program_name);
+
+  void write(std::string_view file_name, FunctionRef<std::string()> text);
+  // Ends a stage, which began when the one before it ended.
+  void stage(std::string_view name, FunctionRef<std::string()> text);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  std::filesystem::path folder_;
+  Clock::time_point start_ = Clock::now();
+  std::string times_;
+  int stages_ = 0;
+};
+
+}  // namespace treadle

@@ -1,0 +1,238 @@
+// A row is one position in the leading dims. Going backwards from a nest, a producer joins it if all its readers are
+// members or come later, and the members read it within a short distance of their own row.
+#include "plan/tiling.h"
+
+#include <set>
+
+#include "plan/arena.h"
+#include "plan/costs.h"
+
+namespace treadle {
+namespace {
+
+// What one thread's tile should touch, and the most scratch that it may have: the first- and second-level caches.
+constexpr int64_t kTileBytes = 32 << 10, kMostScratchBytes = 640 << 10;
+constexpr int64_t kLeastRows = 8, kLeastRowLength = 32;
+constexpr size_t kMostMembers = 48;
+
+Range hull(Range a, Range b) { return {std::min(a.min, b.min), std::max(a.max, b.max)}; }
+Range operator+(Range a, Range b) { return {a.min + b.min, a.max + b.max}; }
+
+// How far the row that is read lies from the reader's.
+struct Reach {
+  Range rows;
+  bool wraps = false;
+};
+
+// `row` is a sum of variables, each perhaps moved by a clamp or a wrap.
+std::optional<Reach> reach_of(const Index& row, const Index& own_row, int64_t rows) {
+  Reach reach;
+  Index distance = row - own_row;
+  for (const Term& term : row.terms()) {
+    const Atom& atom = *term.atom;
+    if (atom.kind == Atom::Kind::Variable) continue;
+    const std::vector<Piece> pieces = pieces_of(atom);
+    if (pieces.empty() || term.coefficient < 0) return std::nullopt;
+    const int64_t shift = atom.operands[0].constant();
+    const Index unmoved = atom.operands[0] - shift;
+    distance = distance - Index(term) + unmoved * term.coefficient;
+
+    Range moved{pieces.back().value.constant(), shift};
+    if (atom.kind == Atom::Kind::Clamp) {
+      moved = {atom.range.max - unmoved.range().max, atom.range.min - unmoved.range().min};
+    } else if (term.coefficient * atom.number == rows) {
+      moved.min = moved.max = 2 * shift > atom.number ? shift - atom.number : shift;
+      reach.wraps = true;
+    }
+    reach.rows = reach.rows + Range{moved.min * term.coefficient, moved.max * term.coefficient};
+  }
+  if (!distance.is_constant()) return std::nullopt;
+  reach.rows = reach.rows + distance.range();
+  return reach;
+}
+
+// Whether each row of the nest's domain makes just that row of every output.
+bool works_by_rows(const Step& step, int leading_dims) {
+  const Nest& nest = step.nest;
+  const auto by_rows = [](const Output& output) { return output.kind == Output::Kind::Map || output.kind == Output::Kind::Reduce || output.kind == Output::Kind::Cumulative; };
+  return step.kind == Step::Kind::Nest && leading_dims <= std::ssize(nest.domain) && nest.sequential % only(leading_dims) == 0 &&
+         std::ranges::all_of(nest.outputs, by_rows);
+}
+
+// The smallest ring that keeps `window` consecutive rows apart, also where they wrap from the last row to the first.
+int64_t ring_size(int64_t window, const RowWindow& rows) {
+  int64_t size = window;
+  while (rows.wraps && size < rows.rows && rows.rows % size != 0 && rows.rows % size < window) ++size;
+  return std::min(size, rows.rows);
+}
+
+struct Cluster {
+  std::map<int, RowWindow> members;  // By step.
+  std::vector<std::pair<Value, int>> internal;  // With the step that makes each.
+  int64_t saved_bytes = 0, scratch_bytes = 0;
+};
+
+class Tiler {
+ public:
+  explicit Tiler(Schedule& schedule)
+      : schedule_(schedule), steps_(schedule.steps), writer_(schedule.values.size(), -1), readers_(schedule.values.size()), position_(sequence(std::ssize(steps_))) {
+    for (int s = 0; s < std::ssize(steps_); ++s) {
+      for (Value value : steps_[s].writes()) writer_[value.id()] = s;
+      for (const Use& use : steps_[s].reads) readers_[use.value.id()].emplace_back(s, use);
+    }
+    for (Value result : schedule.graph->results()) readers_[without_reshapes(result).id()].emplace_back(steps_.size(), Use{result});
+    position_.push_back(std::ssize(steps_));
+  }
+
+  void run() {
+    std::vector<Step> kept;
+    for (int root = static_cast<int>(steps_.size()) - 1; root >= 0; --root) {
+      if (position_[root] != root) continue;
+      const Cluster cluster = best_cluster(root);
+      kept.push_back(cluster.saved_bytes > 0 ? make_step(root, cluster) : std::move(steps_[root]));
+    }
+    steps_.assign(std::make_move_iterator(kept.rbegin()), std::make_move_iterator(kept.rend()));
+  }
+
+ private:
+  Cluster best_cluster(int root) const {
+    Cluster best;
+    const Dims& domain = steps_[root].nest.domain;
+    for (int leading = 1; works_by_rows(steps_[root], leading); ++leading) {
+      const int64_t rows = product(std::span(domain).first(leading));
+      if (leading > 1 && leading < std::ssize(domain) && product(domain) / rows < kLeastRowLength) break;
+      if (rows < kLeastRows) continue;
+      Cluster cluster = grow(root, {leading, rows});
+      const bool is_leaner = cluster.saved_bytes == best.saved_bytes && best.scratch_bytes > kTileBytes && cluster.scratch_bytes < best.scratch_bytes;
+      if (cluster.saved_bytes > best.saved_bytes || is_leaner) best = std::move(cluster);
+    }
+    return best;
+  }
+
+  Cluster grow(int root, const RowWindow& window) const {
+    Cluster cluster;
+    std::set<int, std::greater<>> candidates;
+    const auto admit = [&](int step, const RowWindow& rows) {
+      cluster.members[step] = rows;
+      for (const Use& use : steps_[step].reads)
+        if (writer_[use.value.id()] >= 0) candidates.insert(writer_[use.value.id()]);
+    };
+    admit(root, window);
+    while (!candidates.empty() && cluster.members.size() < kMostMembers) {
+      const int step = candidates.extract(candidates.begin()).value();
+      const std::optional<RowWindow> rows = position_[step] == step ? window_in(cluster, root, step) : std::nullopt;
+      if (!rows) continue;
+      Cluster with = cluster;
+      if (add_outputs(with, step, *rows, window) && with.scratch_bytes <= kMostScratchBytes) {
+        cluster = std::move(with);
+        admit(step, *rows);
+      }
+    }
+    return cluster;
+  }
+
+  // A value that others read too stays in memory, and then each of its rows must be computed exactly once.
+  bool add_outputs(Cluster& cluster, int step, const RowWindow& rows, const RowWindow& root) const {
+    for (Value value : steps_[step].writes()) {
+      const auto is_member = [&](const auto& reader) { return cluster.members.contains(reader.first); };
+      const int64_t bytes = value.type().bytes();
+      if (std::ranges::all_of(readers_[value.id()], is_member)) {
+        if (rows.halo != Range() && value.type().size() / rows.rows < kLeastRowLength) return false;
+        cluster.internal.emplace_back(value, step);
+        cluster.scratch_bytes += bytes / rows.rows * rows.halo.count();
+        if (bytes > costs::kCachedBytes) cluster.saved_bytes += bytes;
+      } else if (rows.halo != Range() || rows.rows != root.rows) {
+        return false;
+      }
+    }
+    // Members that read one large array share its trip through the cache.
+    for (const Use& use : steps_[step].reads) {
+      const bool is_shared = std::ranges::any_of(readers_[use.value.id()], [&](const auto& reader) { return cluster.members.contains(reader.first); });
+      if (use.value.type().bytes() > 4 * costs::kCachedBytes && is_shared) return cluster.saved_bytes += use.value.type().bytes() / 2, true;
+    }
+    return true;
+  }
+
+  std::optional<RowWindow> window_in(const Cluster& cluster, int root, int step) const {
+    const RowWindow& root_window = cluster.members.at(root);
+    const Dims& domain = steps_[step].nest.domain;
+    std::optional<int> leading = count_leading_dims(domain, root_window.rows);
+    if (!leading && root_window.leading_dims == 1) leading = 1;
+    if (!leading || !works_by_rows(steps_[step], *leading)) return std::nullopt;
+
+    RowWindow window{*leading, product(std::span(domain).first(*leading))};
+    std::optional<Range> halo;
+    for (Value value : steps_[step].writes()) {
+      for (const auto& [reader, use] : readers_[value.id()]) {
+        if (position_[reader] > root) continue;
+        const auto member = cluster.members.find(reader);
+        if (member == cluster.members.end() || !use.at) return std::nullopt;
+        const std::optional<Reach> reach = reach_of(row_of(use, window.rows), own_row(reader, member->second), window.rows);
+        if (!reach) return std::nullopt;
+        window.wraps |= reach->wraps || member->second.wraps;
+        if (window.wraps && member->second.rows != window.rows) return std::nullopt;
+        halo = hull(halo.value_or(member->second.halo + reach->rows), member->second.halo + reach->rows);
+      }
+    }
+    if (!halo || 4 * std::max({halo->count() - 1, halo->max, -halo->min}) > window.rows) return std::nullopt;
+    if (window.wraps && window.rows != root_window.rows) return std::nullopt;
+    window.halo = *halo;
+    return window;
+  }
+
+  static Index row_of(const Use& use, int64_t rows) {
+    const Dims& dims = use.value.dims();
+    Point at = *use.at;
+    for (size_t d = 0; d < dims.size(); ++d) at[d] = clamp(at[d], {0, dims[d] - 1});
+    return flatten(at, std::span(dims).first(count_leading_dims(dims, rows).value_or(0)));
+  }
+
+  Index own_row(int step, const RowWindow& window) const {
+    const auto leading = std::span(steps_[step].nest.domain).first(window.leading_dims);
+    return flatten(every_point(leading), leading);
+  }
+
+  Step make_step(int root, const Cluster& cluster) {
+    Step tiles{Step::Kind::Tiles, steps_[root].node};
+    int64_t row_bytes = 1;
+    for (const auto& [step, window] : cluster.members) row_bytes = std::max(row_bytes, product(steps_[step].nest.domain) / window.rows * steps_[step].nest.widest_element);
+    const int64_t rows = cluster.members.at(root).rows;
+    int64_t internal_bytes = 0;
+    for (const auto& [value, step] : cluster.internal) internal_bytes += value.type().bytes() / rows;
+    const int64_t fitting = std::min({kTileBytes / 2 / row_bytes, 2 * kTileBytes / (internal_bytes + 1), rows / kLeastRows});
+    tiles.tile_rows = static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(fitting, 1)));
+
+    for (const auto& [value, step] : cluster.internal) {
+      const RowWindow& window = cluster.members.at(step);
+      const int64_t held = tiles.tile_rows + window.halo.count() - 1;
+      const TileSlot slot{tiles.scratch_bytes, window.rows, window.halo == Range() && !window.wraps ? 0 : ring_size(held, window)};
+      schedule_.homes[value.id()] = Home::Tile;
+      schedule_.tile_slots[value.id()] = slot;
+      tiles.scratch_bytes += padded_size(std::max(held, slot.ring_rows) * (value.type().bytes() / window.rows));
+    }
+    for (const auto& [step, window] : cluster.members) {
+      position_[step] = root;
+      steps_[step].window = window;
+      for (const Use& use : steps_[step].reads)
+        if (!cluster.members.contains(writer_[use.value.id()])) tiles.reads.push_back({use.value});
+      tiles.members.push_back(std::move(steps_[step]));
+    }
+    return tiles;
+  }
+
+  Schedule& schedule_;
+  std::vector<Step>& steps_;
+  std::vector<int> writer_;                                 // By value id.
+  std::vector<std::vector<std::pair<int, Use>>> readers_;  // By value id; the graph's end is one past the last step.
+  Dims position_;                                           // By step: that of its cluster.
+};
+
+}  // namespace
+
+void tile(Schedule& schedule) {
+  for (Step& step : schedule.steps) std::ranges::for_each(step.regions, tile);
+  const auto is_large = [](Value value) { return value.type().bytes() > costs::kCachedBytes; };
+  if (std::ranges::any_of(schedule.values, is_large)) Tiler(schedule).run();
+}
+
+}  // namespace treadle

@@ -1,0 +1,109 @@
+#include "graph/analysis.h"
+#include "rewrite/rules.h"
+
+namespace treadle {
+namespace {
+
+using enum ScalarOp;
+
+// The value of a splat that is not complex.
+std::optional<double> number(Value value) {
+  const Tensor* splat = splat_of(value);
+  return splat && !is(value.element(), kComplex) ? std::optional(splat->number(0)) : std::nullopt;
+}
+
+bool is_native_float(Value value) { return value.element() == ElementType::F32 || value.element() == ElementType::F64; }
+
+Rewritten constant_goes_right(const op::Elementwise& op, const Match& match) {
+  const bool commutes = op.function == Add || op.function == Multiply || op.function == And || op.function == Or || op.function == Xor;
+  if (!commutes || !splat_of(match.operand(0)) || splat_of(match.operand(1))) return {};
+  return match.builder.apply(op.function, {match.operand(1), match.operand(0)});
+}
+
+Rewritten neutral_operand(const op::Elementwise& op, const Match& match) {
+  const std::optional<double> right = match.node.operands.size() == 2 ? number(match.operand(1)) : std::nullopt;
+  if (!right) return {};
+  const Value left = match.operand(0);
+  const bool is_bool = left.element() == ElementType::Bool;
+  switch (op.function) {
+    case Add:
+    case Subtract: return right == 0 && match.may_reassociate() ? left : Value();  // -0 + 0 is +0.
+    case And:
+    case Or:
+      if (right != 0 && !is_bool) return {};
+      return (right == 0) == (op.function == Or) ? left : match.operand(1);
+    case Xor:
+    case ShiftLeft:
+    case ShiftRightLogical:
+    case ShiftRightArithmetic: return right == 0 ? left : Value();
+    case Multiply:
+    case Divide:
+    case Power: return right == 1 ? left : Value();
+    default: return {};
+  }
+}
+
+Rewritten divide_by_constant(const op::Elementwise& op, const Match& match) {
+  const std::optional<double> divisor = op.function == Divide ? number(match.operand(1)) : std::nullopt;
+  if (!divisor || !is_native_float(match.operand(0)) || !std::isnormal(static_cast<float>(1 / *divisor))) return {};
+  int exponent = 0;
+  const bool is_exact = std::abs(std::frexp(*divisor, &exponent)) == 0.5;
+  if (match.options.strict && !is_exact) return {};
+  return match.builder.apply(Multiply, {match.operand(0), match.builder.splat(match.type(), 1 / *divisor)});
+}
+
+Rewritten small_power(const op::Elementwise& op, const Match& match) {
+  const std::optional<double> exponent = op.function == Power ? number(match.operand(1)) : std::nullopt;
+  const Value base = match.operand(0);
+  if (exponent == 2) return match.builder.apply(Multiply, {base, base});
+  if (!exponent || !is_native_float(base)) return {};
+  if (exponent == -1) return match.builder.apply(Divide, {match.builder.splat(match.type(), 1), base});
+  if (exponent == 3 && !match.options.strict) return match.builder.apply(Multiply, {match.builder.apply(Multiply, {base, base}), base});
+  return {};
+}
+
+Rewritten undone(const op::Elementwise& op, const Match& match) {
+  const Value operand = match.operand(0);
+  if ((op.function == Convert || op.function == Bitcast) && operand.element() == op.result) return operand;
+  const bool is_involution = op.function == Negate || op.function == Not || op.function == Bitcast;
+  return is_involution && operand->is(op.function) && operand->operands[0].element() == op.result &&
+                 op.result != ElementType::F8E8M0FNU ? operand->operands[0] : Value();
+}
+
+Rewritten known_select(const op::Elementwise& op, const Match& match) {
+  if (op.function != Select) return {};
+  const Value condition = match.operand(0), if_true = match.operand(1), if_false = match.operand(2);
+  if (if_true == if_false) return if_true;
+  if (const auto truth = integer_splat(condition)) return *truth ? if_true : if_false;
+  return condition->is(Not) ? match.builder.select(condition->operands[0], if_false, if_true) : Value();
+}
+
+// Computes on the small arrays, and broadcasts the result.
+Rewritten before_broadcast(const op::Elementwise& op, const Match& match) {
+  const Values& operands = match.node.operands;
+  if (!std::ranges::all_of(operands, [](Value operand) { return operand->is<op::Broadcast>(); })) return {};
+  const Value widest = *std::ranges::max_element(operands, {}, [](Value operand) { return operand->operands[0].rank(); });
+  Values sources;
+  for (Value operand : operands) {
+    const Value source = operand->operands[0];
+    if (source.rank() > 0 && operand->operation != widest->operation) return {};
+    sources.push_back(source.rank() > 0 ? source : match.builder.broadcast(source, widest->operands[0].dims()));
+  }
+  return match.builder.add(widest->operation, {match.builder.add(op, sources)});
+}
+
+constexpr Rule kRules[] = {
+    {"constant-goes-right", on<op::Elementwise, constant_goes_right>},
+    {"neutral-operand", on<op::Elementwise, neutral_operand>},
+    {"divide-by-constant", on<op::Elementwise, divide_by_constant>},
+    {"small-power", on<op::Elementwise, small_power>},
+    {"undone", on<op::Elementwise, undone>},
+    {"known-select", on<op::Elementwise, known_select>},
+    {"before-broadcast", on<op::Elementwise, before_broadcast>},
+};
+
+}  // namespace
+
+std::span<const Rule> arithmetic_rules() { return kRules; }
+
+}  // namespace treadle

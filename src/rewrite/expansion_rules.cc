@@ -1,0 +1,74 @@
+// Rules that replace an op which the planner does not know, or a contraction that is better as plain loops.
+#include "rewrite/expansions.h"
+#include "rewrite/rules.h"
+
+namespace treadle {
+namespace {
+
+template <typename Op>
+Rewritten expanded(const Op& op, const Match& match) {
+  return expand(op, {match.builder, match.node.operands, match.node.regions, match.node.types});
+}
+
+// Packing pays when each element is used several times, and there is enough work to hide the set-up.
+bool is_worth_packing(int64_t rows, int64_t columns, int64_t depth) {
+  constexpr int64_t kLeastSide = 4, kLeastDepth = 10;
+  constexpr double kLeastWork = 4096;
+  return std::min(rows, columns) >= kLeastSide && depth >= kLeastDepth &&
+         static_cast<double>(rows) * static_cast<double>(columns) * static_cast<double>(depth) >= kLeastWork;
+}
+
+// An operand as an array over (batch, rows, depth, columns).
+Value spread(Builder& builder, Value operand, const Dims& dims, const std::array<std::pair<Dims, int64_t>, 3>& groups) {
+  Dims mapping(operand.rank());
+  for (const auto& [group, first] : groups)
+    for (int64_t i = 0; i < std::ssize(group); ++i) mapping[group[i]] = first + i;
+  return builder.broadcast(operand, dims, mapping);
+}
+
+Rewritten contraction(const op::Dot& dot, const Match& match) {
+  Builder& builder = match.builder;
+  const Value lhs = match.operand(0), rhs = match.operand(1);
+  const ElementType accumulator = accumulator_type(lhs.element(), rhs.element(), dot.result);
+  if (is(accumulator, kComplex)) return {};
+  const Dims lhs_free = other_dims(lhs.rank(), dot.lhs_batch, dot.lhs_contracting);
+  const Dims rhs_free = other_dims(rhs.rank(), dot.rhs_batch, dot.rhs_contracting);
+  const Dims batch = pick(lhs.dims(), dot.lhs_batch), depth = pick(lhs.dims(), dot.lhs_contracting);
+  const Dims rows = pick(lhs.dims(), lhs_free), columns = pick(rhs.dims(), rhs_free);
+  const Value left = builder.convert(lhs, accumulator), right = builder.convert(rhs, accumulator);
+
+  if (is(accumulator, kFloat) && is_worth_packing(product(rows), product(columns), product(depth))) {
+    if (left == lhs && right == rhs && dot.result == accumulator) return {};
+    op::Dot wide = dot;
+    wide.result = accumulator;
+    return builder.convert(builder.add(wide, {left, right}), dot.result);
+  }
+
+  const int64_t first_row = std::ssize(batch), first_depth = first_row + std::ssize(rows), first_column = first_depth + std::ssize(depth);
+  const Dims dims = joined(joined(batch, rows), joined(depth, columns));
+  Value sum = builder.apply(
+      ScalarOp::Multiply,
+      {spread(builder, left, dims, {{{dot.lhs_batch, 0}, {lhs_free, first_row}, {dot.lhs_contracting, first_depth}}}),
+       spread(builder, right, dims, {{{dot.rhs_batch, 0}, {rhs_free, first_column}, {dot.rhs_contracting, first_depth}}})});
+  Dims summed(depth.size());
+  std::iota(summed.begin(), summed.end(), first_depth);
+  return builder.convert(builder.reduce(sum, builder.scalar(accumulator, 0), ScalarOp::Add, summed), dot.result);
+}
+
+constexpr Rule kRules[] = {
+    {"cholesky", on<op::Cholesky, expanded>},
+    {"convolution", on<op::Convolution, expanded>},
+    {"fft", on<op::Fft, expanded>},
+    {"random-bits", on<op::RandomBits, expanded>},
+    {"reduce-window", on<op::ReduceWindow, expanded>},
+    {"select-and-scatter", on<op::SelectAndScatter, expanded>},
+    {"sort", on<op::Sort, expanded>},
+    {"triangular-solve", on<op::TriangularSolve, expanded>},
+    {"contraction", on<op::Dot, contraction>},
+};
+
+}  // namespace
+
+std::span<const Rule> expansion_rules() { return kRules; }
+
+}  // namespace treadle

@@ -1,0 +1,94 @@
+#include "rewrite/simplify.h"
+
+#include "graph/analysis.h"
+#include "rewrite/expansions.h"
+#include "rewrite/tuning.h"
+#include "support/hash.h"
+
+namespace treadle {
+namespace {
+
+// What the builders of one pass share.
+struct Pass {
+  const RewriteOptions& options;
+  std::unordered_map<Region, Region> simplified;
+
+  Region run(const Region& graph);
+};
+
+uint64_t hash_of(const Node& node) {
+  uint64_t hash = treadle::hash_of(node.operation);
+  for (Value operand : node.operands) hash = hash_combine(hash, operand.id());
+  return hash;
+}
+
+bool is_same(const Node& a, const Node& b) {
+  const auto same_region = [](const Region& x, const Region& y) { return x == y || same_structure(*x, *y); };
+  return a.operands == b.operands && a.operation == b.operation && std::ranges::equal(a.regions, b.regions, same_region);
+}
+
+class Simplifier final : public Builder {
+ public:
+  explicit Simplifier(Pass& pass) : pass_(pass) {}
+
+  using Builder::add;
+  Values add(Operation operation, Values operands, std::vector<Region> regions) override {
+    for (Region& region : regions) region = pass_.run(region);
+    std::unique_ptr<Node> node = make_node(std::move(operation), std::move(operands), std::move(regions));
+    const uint64_t hash = hash_of(*node);
+    for (auto [entry, end] = known_.equal_range(hash); entry != end; ++entry)
+      if (is_same(*entry->second, *node)) return entry->second->results();
+
+    for (auto rules : {constant_rules, arithmetic_rules, movement_rules, update_rules, control_flow_rules, expansion_rules})
+      for (const Rule& rule : rules())
+        if (Rewritten rewritten = rule.apply({*this, *node, pass_.options}); rewritten.values) return *std::move(rewritten.values);
+
+    const Node& added = append(std::move(node));
+    if (!added.has_side_effect) known_.emplace(hash, &added);
+    return added.results();
+  }
+
+ private:
+  Pass& pass_;
+  std::unordered_multimap<uint64_t, const Node*> known_;
+};
+
+Region Pass::run(const Region& graph) {
+  if (const auto known = simplified.find(graph); known != simplified.end()) return known->second;
+  Simplifier builder(*this);
+  const std::vector<int> uses = count_uses(*graph);
+  Values by_id(graph->value_count());
+  const auto mapped = [&](Values values) {
+    for (Value& value : values) value = by_id[value.id()];
+    return values;
+  };
+  const auto visit = [&](const Node& node) -> Values {
+    if (node.is<op::Parameter>()) return {builder.parameter(node.types[0])};
+    if (!node.is<op::While, op::Case>()) return builder.add(node.operation, mapped(node.operands), node.regions);
+    std::vector<bool> is_used;
+    for (Value result : node.results()) is_used.push_back(uses[result.id()] > 0);
+    return add_without_unused_results(builder, node, mapped(node.operands), std::move(is_used));
+  };
+  for (const Node* node : graph->nodes()) {
+    builder.set_location(node->location);
+    std::ranges::copy(visit(*node), by_id.begin() + node->first_value_id);
+  }
+  const Region result = builder.finish(mapped(graph->results()));
+  simplified[result] = result;
+  return simplified[graph] = result;
+}
+
+bool has_control_flow(const Graph& graph) { return std::ranges::any_of(graph.nodes(), &Node::is<op::While, op::Case>); }
+
+}  // namespace
+
+Region simplify(const Region& graph, const RewriteOptions& options) { return Pass{options}.run(graph); }
+
+Region rewrite(const Region& graph, const RewriteOptions& options) {
+  Region simple = simplify(graph, options);
+  // Simplifying one loop can leave results of another unused.
+  if (const Region real = split_complex(simple); real != simple || has_control_flow(*simple)) simple = simplify(real, options);
+  return tune(*merge_select_arms(simple), options);
+}
+
+}  // namespace treadle

@@ -1,0 +1,15 @@
+// The last rewrites. They depend on how often a value is used, or would be undone by simplification.
+#pragma once
+
+#include "rewrite/rules.h"
+
+namespace treadle {
+
+// select(c, f(a), f(b)) becomes f(select(c, a, b)) where f is costly, as in an upwind scheme.
+Region merge_select_arms(const Region& graph);
+
+// Contracts multiplications into additions, here once so that every copy of a value has the same bits; splits long
+// reductions into shares that do not depend on the number of threads; and removes barriers.
+Region tune(const Graph& graph, const RewriteOptions& options);
+
+}  // namespace treadle
