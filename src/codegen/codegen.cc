@@ -2,6 +2,8 @@
 
 #include <llvm/IR/Verifier.h>
 
+#include <atomic>
+
 #include "codegen/back_end.h"
 #include "codegen/linker.h"
 #include "codegen/llvm_ir.h"

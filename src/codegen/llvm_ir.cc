@@ -5,6 +5,8 @@
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/Transforms/Utils/PromoteMemToReg.h>
 
+#include <utility>
+
 #include "runtime/abi.h"
 #include "support/error.h"
 

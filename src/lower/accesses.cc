@@ -1,5 +1,7 @@
 #include "lower/accesses.h"
 
+#include <utility>
+
 #include "kernel/math/elementwise.h"
 #include "plan/loops.h"
 

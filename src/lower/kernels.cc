@@ -25,7 +25,7 @@ kernel::Value parameter(kernel::Builder& builder, int64_t position) {
   return builder.read(kernel::kAddress, {builder.argument(kernel::Argument::Buffers), builder.integer(ElementType::S64, 0), position});
 }
 
-Place bind(kernel::Builder& builder, std::vector<Binding>& bindings, Value value, int64_t near) {
+Place bind_parameter(kernel::Builder& builder, std::vector<Binding>& bindings, Value value, int64_t near) {
   const int64_t position = std::ranges::find(bindings, value, &Binding::value) - bindings.begin();
   if (position == std::ssize(bindings)) bindings.push_back({value, near});
   return {parameter(builder, position), bindings[position].origin};

@@ -35,7 +35,7 @@ struct Kernel {
 // Entry `position` of the `buffers` of the function being built.
 kernel::Value parameter(kernel::Builder& builder, int64_t position);
 // The place of a value, which becomes a parameter when it is first asked for.
-Place bind(kernel::Builder& builder, std::vector<Binding>& bindings, Value value, int64_t near);
+Place bind_parameter(kernel::Builder& builder, std::vector<Binding>& bindings, Value value, int64_t near);
 // Enough units to be worth a thread's while, in multiples of `multiple`.
 int64_t choose_grain(const Kernel& kernel, int64_t multiple);
 

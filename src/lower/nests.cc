@@ -145,7 +145,7 @@ Kernel lower_nest(const Step& step, const Schedule& schedule, const PlanOptions&
   Kernel kernel{.work = loops.work};
   kernel::Builder builder(options.machine);
   Evaluator evaluator(builder, schedule, options.strict, Evaluator::Site::Kernel,
-                      [&](Value value, int64_t near) { return bind(builder, kernel.bindings, value, near); });
+                      [&](Value value, int64_t near) { return bind_parameter(builder, kernel.bindings, value, near); });
   NestEmitter(step.nest, loops, evaluator).emit_from(0);
 
   kernel.function = functions.add(builder.finish(std::string(name_of(step.node->operation))));

@@ -26,7 +26,7 @@ Kernel lower_tiles(const Step& step, const Schedule& schedule, const PlanOptions
       const kernel::Value to = min(first + step.tile_rows, end) + halo.max;
       const Kernel kernel = lower_nest(member, schedule, options, functions);
       const kernel::Value buffers = caller.pack(kernel, [&](Value value) {
-        if (schedule.home(value) != Home::Tile) return bind(builder, tiles.bindings, value, 0).address;
+        if (schedule.home(value) != Home::Tile) return bind_parameter(builder, tiles.bindings, value, 0).address;
         const TileSlot& slot = schedule.tile_slots.at(value.id());
         const kernel::Value address = builder.argument(kernel::Argument::Scratch) + slot.offset;
         return slot.ring_rows > 0 ? address : address - bitcast(from * (value.type().bytes() / slot.rows), kernel::kAddress);

@@ -6,6 +6,8 @@
 // of its readers. So no cycle can form, and nothing needs to be searched.
 #include "plan/fusion.h"
 
+#include <utility>
+
 #include "graph/analysis.h"
 #include "plan/cone.h"
 #include "plan/costs.h"
