@@ -12,7 +12,8 @@ namespace {
 
 std::unique_ptr<llvm::MCSubtargetInfo> describe(const Cpu& cpu) {
   const llvm::Triple triple(cpu.triple);
-  return std::unique_ptr<llvm::MCSubtargetInfo>(find_target(triple).createMCSubtargetInfo(triple, cpu.name, cpu.features));
+  return std::unique_ptr<llvm::MCSubtargetInfo>(
+      find_target(triple).createMCSubtargetInfo(triple, cpu.name, cpu.features));
 }
 
 Cpu with_machine(Cpu cpu) {
@@ -30,14 +31,15 @@ Cpu detect() {
   for (const auto& feature : llvm::sys::getHostCPUFeatures())
     features.push_back((feature.second ? "+" : "-") + feature.first().str());
   std::ranges::sort(features);
-  return with_machine({llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str(),
-                       fmt::format("{}", fmt::join(features, ","))});
+  return with_machine(
+      {llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str(), fmt::format("{}", fmt::join(features, ","))});
 }
 
 void check_change(llvm::StringRef change, const llvm::MCSubtargetInfo& host) {
   const llvm::StringRef name = change.ltrim("+-");
   const auto features = host.getAllProcessorFeatures();
-  const auto& nearest = *std::ranges::min_element(features, {}, [&](const auto& known) { return name.edit_distance(known.Key); });
+  const auto& nearest =
+      *std::ranges::min_element(features, {}, [&](const auto& known) { return name.edit_distance(known.Key); });
   if (name.empty()) throw InvalidInput("the target features have an empty entry");
   if (name != nearest.Key)
     throw InvalidInput("unknown target feature '{}'; the nearest is '{}'", name.str(), nearest.Key);

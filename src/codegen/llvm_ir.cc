@@ -117,7 +117,9 @@ class Translator {
 
     switch (instruction.op) {
       case Op::Constant: return constant(instruction.type, instruction.immediate);
-      case Op::Lane: return instruction.type.lanes == 1 ? constant(instruction.type, 0) : ir_.CreateStepVector(type_of(instruction.type));
+      case Op::Lane:
+        return instruction.type.lanes == 1 ? constant(instruction.type, 0)
+                                           : ir_.CreateStepVector(type_of(instruction.type));
       case Op::Argument: return function_->getArg(instruction.immediate);
       case Op::Table: return table(instruction.list);
       case Op::Splat: return ir_.CreateVectorSplat(instruction.type.lanes, a);
@@ -252,7 +254,9 @@ class Translator {
     return ir_.CreateIntToPtr(word, ir_.getPtrTy());
   }
 
-  llvm::Value* as_vector(llvm::Value* value) { return value->getType()->isVectorTy() ? value : ir_.CreateVectorSplat(1, value); }
+  llvm::Value* as_vector(llvm::Value* value) {
+    return value->getType()->isVectorTy() ? value : ir_.CreateVectorSplat(1, value);
+  }
 
   // Built beside the access, so that it folds into an addressing mode.
   llvm::Value* address(const Instruction& access) {

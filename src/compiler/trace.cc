@@ -22,13 +22,15 @@ Trace::Trace(const std::string& folder, std::string_view program_name) {
 void Trace::write(std::string_view file_name, FunctionRef<std::string()> text) {
   if (folder_.empty()) return;
   const std::filesystem::path path = folder_ / file_name;
-  if (!(std::ofstream(path, std::ios::binary) << text() << std::flush)) throw ResourceExhausted("cannot write '{}'", path.string());
+  if (!(std::ofstream(path, std::ios::binary) << text() << std::flush))
+    throw ResourceExhausted("cannot write '{}'", path.string());
   start_ = Clock::now();
 }
 
 void Trace::stage(std::string_view name, FunctionRef<std::string()> text) {
   if (folder_.empty()) return;
-  times_ += fmt::format("{:10}{:10.2f} ms\n", name, std::chrono::duration<double, std::milli>(Clock::now() - start_).count());
+  times_ +=
+      fmt::format("{:10}{:10.2f} ms\n", name, std::chrono::duration<double, std::milli>(Clock::now() - start_).count());
   write(fmt::format("{}-{}.txt", ++stages_, name), text);
   write("times.txt", [&] { return times_; });
 }

@@ -52,7 +52,9 @@ std::optional<Counter> find_counter(const Values& operands, const Graph& conditi
   const auto first = integer_splat(operands[counter->position]);
   const auto step = integer_splat(next->operands[1]), limit = integer_splat(test->operands[1]);
   const int64_t safe = int64_t{1} << std::max(bit_width(next.element()) - 3, 0);  // So that the counter cannot wrap.
-  const auto is_safe = [&](const std::optional<int64_t>& number) { return number && -safe < *number && *number < safe; };
+  const auto is_safe = [&](const std::optional<int64_t>& number) {
+    return number && -safe < *number && *number < safe;
+  };
   if (!is_safe(first) || !is_safe(step) || !is_safe(limit) || *step <= 0) return std::nullopt;
   return Counter{counter->position, *first, *step, std::max<int64_t>(ceil_div(*limit - *first, *step), 0)};
 }

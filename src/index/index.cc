@@ -175,7 +175,8 @@ Index Index::with_remainders_recombined() const {
     const int64_t divisor = low.atom->number;
     for (const Term& high : terms()) {
       const Kind kind = high.atom->kind;
-      if (high.coefficient != low.coefficient * divisor || (kind != Kind::Quotient && kind != Kind::Remainder)) continue;
+      if (high.coefficient != low.coefficient * divisor || (kind != Kind::Quotient && kind != Kind::Remainder))
+        continue;
       const bool wraps = kind == Kind::Remainder;
       const Index digits = wraps ? whole / divisor % high.atom->number : whole / divisor;
       const Index offset = digits - Index(Term{1, high.atom});
@@ -207,7 +208,8 @@ Index operator/(const Index& index, int64_t divisor) {
     return multiples + split_multiples(rest, *factor).multiples / (divisor / *factor);
   if (const Atom* inner = lone_atom(rest, Kind::Quotient))
     return multiples + (inner->operands[0] + rest.constant() * inner->number) / (inner->number * divisor);
-  if (const Atom* inner = lone_atom(rest, Kind::Remainder); inner && rest.constant() == 0 && inner->number % divisor == 0)
+  if (const Atom* inner = lone_atom(rest, Kind::Remainder);
+      inner && rest.constant() == 0 && inner->number % divisor == 0)
     return multiples + inner->operands[0] / divisor % (inner->number / divisor);
   return multiples + make_atom(Kind::Quotient, divisor, {0, rest.range().max / divisor}, {rest});
 }

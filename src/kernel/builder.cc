@@ -76,7 +76,8 @@ std::optional<int64_t> Builder::as_constant(Value value) const {
 Value Builder::constant_bits(ElementType element, uint64_t bits) {
   const int unused = 64 - bit_width(element);
   bits <<= unused;
-  const int64_t extended = is(element, kSigned) ? static_cast<int64_t>(bits) >> unused : static_cast<int64_t>(bits >> unused);
+  const int64_t extended =
+      is(element, kSigned) ? static_cast<int64_t>(bits) >> unused : static_cast<int64_t>(bits >> unused);
   return emit({Op::Constant, {element}, {}, extended});
 }
 
@@ -130,7 +131,8 @@ Value Builder::splat(Value value, int lanes) {
 
 Value Builder::shuffle(Values operands, std::vector<int64_t> lanes) {
   if (operands.size() == 1 && operands[0].lanes() == 1) return operands[0];
-  Instruction instruction{Op::Shuffle, {operands[0].element(), static_cast<int>(lanes.size())}, {}, 0, std::move(lanes)};
+  Instruction instruction{
+      Op::Shuffle, {operands[0].element(), static_cast<int>(lanes.size())}, {}, 0, std::move(lanes)};
   for (Value operand : operands) instruction.operands.push_back(splat(operand, widest_lanes(operands)).id);
   return emit(std::move(instruction));
 }

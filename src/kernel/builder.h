@@ -69,8 +69,12 @@ class Builder {
   Value any(Value condition);
 
   // With a vector index, `lanes` is ignored.
-  Value read(ElementType element, const Access& access, int lanes = 1) { return fetch(Op::Read, element, access, lanes); }
-  Value load(ElementType element, const Access& access, int lanes = 1) { return fetch(Op::Load, element, access, lanes); }
+  Value read(ElementType element, const Access& access, int lanes = 1) {
+    return fetch(Op::Read, element, access, lanes);
+  }
+  Value load(ElementType element, const Access& access, int lanes = 1) {
+    return fetch(Op::Load, element, access, lanes);
+  }
   void store(const Access& access, Value value);
   Value pin(Value value) { return emit({Op::Pin, value.type(), {value.id}}); }
   Value stack(int64_t bytes);

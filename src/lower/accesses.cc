@@ -24,7 +24,8 @@ kernel::Access Accesses::access(Value value, const LoweredIndex& position, kerne
   kernel::Value outer = builder_.integer(ElementType::S64, 0), index = outer;
   for (kernel::Value part : position.uniform) outer = outer + std::exchange(index, part);
   if (!is_contiguous) outer = outer + std::exchange(index, indices_.lane_offsets(position));
-  return {address + bitcast(outer * byte_width(value.element()), kernel::kAddress), index, position.constant - origin, mask};
+  return {address + bitcast(outer * byte_width(value.element()), kernel::kAddress), index, position.constant - origin,
+          mask};
 }
 
 kernel::Value Accesses::fetch(Value value, const kernel::Access& access, int lanes, Order order) {
@@ -61,18 +62,22 @@ kernel::Value Accesses::load(Value value, Point at, Order order) {
 
 // A vector that straddles the edge of a roll or clamp is put together from plain loads, which beats a gather.
 kernel::Value Accesses::load_in_pieces(Value value, const Point& at, const Index& position, Order order) {
-  const auto varies = [&](const Term& term) { return term.atom->kind != Atom::Kind::Variable && (term.atom->variables & indices_.varying()); };
+  const auto varies = [&](const Term& term) {
+    return term.atom->kind != Atom::Kind::Variable && (term.atom->variables & indices_.varying());
+  };
   const auto term = std::ranges::find_if(position.terms(), varies);
   if (term == position.terms().end() || std::ranges::count_if(position.terms(), varies) > 1) return {};
   const Atom& edge = *term->atom;
   const auto is_edge = [&](const Term& part) { return *part.atom == edge; };
-  if (std::ranges::none_of(at, [&](const Index& index) { return std::ranges::any_of(index.terms(), is_edge); })) return {};
+  if (std::ranges::none_of(at, [&](const Index& index) { return std::ranges::any_of(index.terms(), is_edge); }))
+    return {};
 
   kernel::Value result;
   for (const Piece& piece : pieces_of(edge)) {
     Point piece_at = at;
     for (Index& index : piece_at)
-      index = substitute(index, [&](const Atom& atom) { return atom == edge ? std::optional(piece.value) : std::nullopt; });
+      index =
+          substitute(index, [&](const Atom& atom) { return atom == edge ? std::optional(piece.value) : std::nullopt; });
     const kernel::Value loaded = load(value, std::move(piece_at), order);
     result = result ? select(indices_.holds(piece.when), loaded, result) : loaded;
   }
@@ -80,7 +85,8 @@ kernel::Value Accesses::load_in_pieces(Value value, const Point& at, const Index
 }
 
 // Loads whole groups of `stride` elements, so that loads of the other members share the vectors.
-kernel::Value Accesses::load_strided(Value value, const Index& position, LoweredIndex lowered, kernel::Value mask, Order order) {
+kernel::Value Accesses::load_strided(Value value, const Index& position, LoweredIndex lowered, kernel::Value mask,
+                                     Order order) {
   const int64_t stride = lowered.stride;
   if (lowered.irregular || stride < 2 || stride > kLargestShuffledStride) return {};
   const int64_t member = (position.constant() % stride + stride) % stride;
@@ -105,7 +111,8 @@ void Accesses::store(Value value, std::span<const Write> writes) {
     std::vector<kernel::Value*> members{&stored};
     while (!lowered.irregular && std::ssize(members) < lowered.stride && lowered.stride <= kLargestShuffledStride) {
       const Index wanted = position + std::ssize(members);
-      const auto next = std::ranges::find_if(pending, [&](const auto& other) { return other.second && other.first == wanted; });
+      const auto next =
+          std::ranges::find_if(pending, [&](const auto& other) { return other.second && other.first == wanted; });
       if (next == pending.end()) break;
       members.push_back(&next->second);
     }
@@ -114,7 +121,8 @@ void Accesses::store(Value value, std::span<const Write> writes) {
       continue;
     }
     kernel::Values vectors;
-    for (kernel::Value* member : members) vectors.push_back(builder_.splat(std::exchange(*member, {}), indices_.lanes()));
+    for (kernel::Value* member : members)
+      vectors.push_back(builder_.splat(std::exchange(*member, {}), indices_.lanes()));
     store_interleaved(value, lowered, vectors);
   }
 }
@@ -122,7 +130,8 @@ void Accesses::store(Value value, std::span<const Write> writes) {
 void Accesses::store_one(Value value, const LoweredIndex& position, kernel::Value stored) {
   if (position.is_uniform()) return builder_.store(access(value, position, {}), stored);
   stored = builder_.splat(stored, indices_.lanes());
-  if (position.irregular || position.stride != -1) return builder_.store(access(value, position, indices_.mask()), stored);
+  if (position.irregular || position.stride != -1)
+    return builder_.store(access(value, position, indices_.mask()), stored);
   const LoweredIndex last{position.uniform, position.constant - (indices_.lanes() - 1), 1};
   builder_.store(access(value, last, reversed(indices_.mask())), reversed(stored));
 }
@@ -131,8 +140,11 @@ void Accesses::store_interleaved(Value value, LoweredIndex position, const kerne
   const int lanes = indices_.lanes();
   const int64_t stride = std::exchange(position.stride, 1);
   for (int64_t part = 0; part < stride; ++part, position.constant += lanes) {
-    const auto source = [&](int lane) { return (part * lanes + lane) % stride * lanes + (part * lanes + lane) / stride; };
-    builder_.store(access(value, position, spread(indices_.mask(), stride, part)), builder_.shuffle(members, lane_map(lanes, source)));
+    const auto source = [&](int lane) {
+      return (part * lanes + lane) % stride * lanes + (part * lanes + lane) / stride;
+    };
+    builder_.store(access(value, position, spread(indices_.mask(), stride, part)),
+                   builder_.shuffle(members, lane_map(lanes, source)));
   }
 }
 

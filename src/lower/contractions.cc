@@ -22,7 +22,8 @@ Contraction describe_contraction(const Step& step) {
 
   Contraction contraction{step.views[0].stored.element(), step.views[1].stored.element(), dot.result};
   for (size_t i = 0; i < dot.lhs_batch.size(); ++i)
-    contraction.batch.push_back({lhs.dims()[dot.lhs_batch[i]], left[dot.lhs_batch[i]], right[dot.rhs_batch[i]], *result++});
+    contraction.batch.push_back(
+        {lhs.dims()[dot.lhs_batch[i]], left[dot.lhs_batch[i]], right[dot.rhs_batch[i]], *result++});
   for (int64_t d : other_dims(lhs.rank(), dot.lhs_batch, dot.lhs_contracting))
     contraction.rows.push_back({lhs.dims()[d], left[d], 0, *result++});
   for (int64_t d : other_dims(rhs.rank(), dot.rhs_batch, dot.rhs_contracting))

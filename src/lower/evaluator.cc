@@ -16,27 +16,31 @@ Evaluator::Evaluator(kernel::Builder& builder, const Schedule& schedule, bool st
                [this](const Atom& lookup) {
                  const Value table = schedule_.values[lookup.number];
                  const bool is_narrow = bit_width(table.element()) < 8;
-                 return convert(at(table, lookup.operands), table.element(), is_narrow ? ElementType::S8 : table.element());
+                 return convert(at(table, lookup.operands), table.element(),
+                                is_narrow ? ElementType::S8 : table.element());
                }),
       accesses_(builder, indices_, schedule, std::move(locate)) {}
 
 size_t Evaluator::KeyHash::operator()(const Key& key) const { return hash_combine(hash_of(key.point), key.value); }
 
 bool Evaluator::is_computed(Value value) const {
-  if (schedule_.home(value) == Home::Registers && site_ == Site::BetweenKernels) return !registers_.contains(value.id());
+  if (schedule_.home(value) == Home::Registers && site_ == Site::BetweenKernels)
+    return !registers_.contains(value.id());
   return schedule_.home(value) == Home::Inline || std::ranges::count(computed_here_, value) > 0;
 }
 
 kernel::Value Evaluator::at(Value value, const Point& point) {
   Key key{value.id(), point};
-  if (const auto known = memo_.find(key); known != memo_.end() && builder_.is_visible(known->second)) return known->second;
+  if (const auto known = memo_.find(key); known != memo_.end() && builder_.is_visible(known->second))
+    return known->second;
   const kernel::Value result = is_computed(value) ? compute(value, point) : fetch(value, point);
   return memo_[std::move(key)] = result;
 }
 
 kernel::Values Evaluator::elements(Value value) {
   kernel::Values all;
-  for (int64_t position = 0; position < value.type().size(); ++position) all.push_back(at(value, unflatten(position, value.dims())));
+  for (int64_t position = 0; position < value.type().size(); ++position)
+    all.push_back(at(value, unflatten(position, value.dims())));
   return all;
 }
 
@@ -85,7 +89,8 @@ kernel::Value Evaluator::reduce(Value value, const Point& point) {
   const Dims extents = reduced_extents(node);
   const auto input_at = [&](int64_t position) { return reduction_input(node, point, unflatten(position, extents)); };
   const Tensor* initial = splat_of(node.operands.back());
-  const bool skips_initial = !strict_ && initial && initial->number(0) == 0 && binary_function(*node.regions[0]) == ScalarOp::Add;
+  const bool skips_initial =
+      !strict_ && initial && initial->number(0) == 0 && binary_function(*node.regions[0]) == ScalarOp::Add;
 
   kernel::Values so_far;
   for (size_t i = 0; i < node.types.size(); ++i)
@@ -100,7 +105,8 @@ kernel::Values Evaluator::accumulate(const Node& reduction, kernel::Values so_fa
   const bool is_native_float = input.element() == ElementType::F32 || input.element() == ElementType::F64;
   if (!strict_ && builder_.machine().has_fma && is_native_float && input->is(ScalarOp::Multiply) &&
       schedule_.home(input) == Home::Inline && binary_function(*reduction.regions[0]) == ScalarOp::Add)
-    return {builder_.apply(kernel::Op::MultiplyAdd, {at(input->operands[0], point), at(input->operands[1], point), so_far[0]})};
+    return {builder_.apply(kernel::Op::MultiplyAdd,
+                           {at(input->operands[0], point), at(input->operands[1], point), so_far[0]})};
   for (Value next : std::span(reduction.operands).first(reduction.types.size())) so_far.push_back(at(next, point));
   return apply(*reduction.regions[0], so_far);
 }
@@ -115,14 +121,16 @@ kernel::Values Evaluator::apply(const Graph& region, const kernel::Values& argum
   for (const Node* node : region.nodes()) {
     const bool is_scalar = node->types.size() == 1 && node->types[0].size() == 1;
     if (!is_scalar || !node->is<op::Parameter, op::Constant, op::Elementwise, op::Reshape, op::Broadcast>())
-      throw Unsupported(node->location, "{} is not supported inside the body of a reduction or scatter", name_of(node->operation));
+      throw Unsupported(node->location, "{} is not supported inside the body of a reduction or scatter",
+                        name_of(node->operation));
     kernel::Value& result = by_id[node->first_value_id];
     if (const auto* parameter = node->as<op::Parameter>())
       result = arguments[parameter->position];
     else if (const auto* literal = node->as<op::Constant>())
       result = constant(literal->value);
     else
-      result = node->is<op::Elementwise>() ? elementwise(*node, looked_up(node->operands)) : by_id[node->operands[0].id()];
+      result =
+          node->is<op::Elementwise>() ? elementwise(*node, looked_up(node->operands)) : by_id[node->operands[0].id()];
   }
   return looked_up(region.results());
 }

@@ -10,7 +10,9 @@ constexpr Range kNarrowRange{-(int64_t{1} << 30), int64_t{1} << 30};
 
 ElementType lane_type(Range range) { return kNarrowRange.contains(range) ? S32 : S64; }
 
-kernel::Value as_unsigned(kernel::Value value) { return bitcast(value, integer_type(bit_width(value.element()), false)); }
+kernel::Value as_unsigned(kernel::Value value) {
+  return bitcast(value, integer_type(bit_width(value.element()), false));
+}
 
 }  // namespace
 
@@ -101,8 +103,8 @@ kernel::Value Indices::holds(const Bound& bound) {
   const Range range = bound.index.range();
   const std::span<const Term> terms = bound.index.terms();
   // A lookup that is clamped to just outside the bound need not be clamped to be compared.
-  if (terms[0].atom->kind == Atom::Kind::Lookup && bound.index == Index(Term{1, terms[0].atom}) && bound.range.min == 0 &&
-      range.min < 0 && range.max > bound.range.max)
+  if (terms[0].atom->kind == Atom::Kind::Lookup && bound.index == Index(Term{1, terms[0].atom}) &&
+      bound.range.min == 0 && range.min < 0 && range.max > bound.range.max)
     return as_unsigned(convert(look_up_(*terms[0].atom), S64)) <= bound.range.max;
 
   if (range.min >= bound.range.min) return value(bound.index) <= bound.range.max;

@@ -22,7 +22,8 @@ int FunctionTable::add(kernel::Function function) {
 }
 
 kernel::Value parameter(kernel::Builder& builder, int64_t position) {
-  return builder.read(kernel::kAddress, {builder.argument(kernel::Argument::Buffers), builder.integer(ElementType::S64, 0), position});
+  return builder.read(kernel::kAddress,
+                      {builder.argument(kernel::Argument::Buffers), builder.integer(ElementType::S64, 0), position});
 }
 
 Place bind_parameter(kernel::Builder& builder, std::vector<Binding>& bindings, Value value, int64_t near) {
@@ -41,26 +42,30 @@ kernel::Value Caller::pack(const kernel::Values& addresses) {
     capacity_ = std::max<size_t>(2 * addresses.size(), 16);
     array_ = builder_.stack(static_cast<int64_t>(capacity_ * sizeof(void*)));
   }
-  for (int64_t i = 0; i < std::ssize(addresses); ++i) builder_.store({array_, builder_.integer(ElementType::S64, 0), i}, addresses[i]);
+  for (int64_t i = 0; i < std::ssize(addresses); ++i)
+    builder_.store({array_, builder_.integer(ElementType::S64, 0), i}, addresses[i]);
   return array_;
 }
 
 kernel::Value Caller::pack(const Kernel& kernel, const AddressOf& address_of) {
   kernel::Values addresses;
-  for (const auto& [value, origin] : kernel.bindings) addresses.push_back(address_of(value) + origin * byte_width(value.element()));
+  for (const auto& [value, origin] : kernel.bindings)
+    addresses.push_back(address_of(value) + origin * byte_width(value.element()));
   return pack(addresses);
 }
 
 void Caller::call(int function, kernel::Value buffers, kernel::Value begin, kernel::Value end) {
-  builder_.call(function, {builder_.argument(kernel::Argument::Run), buffers, begin, end, builder_.argument(kernel::Argument::Scratch)});
+  builder_.call(function, {builder_.argument(kernel::Argument::Run), buffers, begin, end,
+                           builder_.argument(kernel::Argument::Scratch)});
 }
 
 void Caller::launch(const Kernel& kernel, const AddressOf& address_of) {
   const auto number = [&](int64_t value) { return builder_.integer(ElementType::S64, value); };
   const kernel::Value buffers = pack(kernel, address_of);
   if (kernel.grain == 0) return call(kernel.function, buffers, number(0), number(kernel.count));
-  builder_.call(kernel::Routine::ParallelFor, {builder_.argument(kernel::Argument::Run), builder_.function_address(kernel.function),
-                                               buffers, number(kernel.count), number(kernel.grain)});
+  builder_.call(kernel::Routine::ParallelFor,
+                {builder_.argument(kernel::Argument::Run), builder_.function_address(kernel.function), buffers,
+                 number(kernel.count), number(kernel.grain)});
 }
 
 }  // namespace treadle

@@ -22,13 +22,15 @@ struct Program {
 // A function being built, and the addresses that it knows.
 class Frame {
  public:
-  Frame(Program& program, bool is_entry) : program(program), builder(program.options.machine), caller(builder), is_entry_(is_entry) {}
+  Frame(Program& program, bool is_entry)
+      : program(program), builder(program.options.machine), caller(builder), is_entry_(is_entry) {}
 
   kernel::Value number(int64_t value) { return builder.integer(ElementType::S64, value); }
   kernel::Value run() { return builder.argument(kernel::Argument::Run); }
 
   int resolved(int buffer) const {
-    while (program.memory.buffers[buffer].kind == Buffer::Kind::Alias) buffer = static_cast<int>(program.memory.buffers[buffer].place);
+    while (program.memory.buffers[buffer].kind == Buffer::Kind::Alias)
+      buffer = static_cast<int>(program.memory.buffers[buffer].place);
     return buffer;
   }
 
@@ -80,7 +82,8 @@ class GraphEmitter {
   // Returns the work that it takes.
   double emit() {
     double work = 0;
-    for (const Step& step : schedule_.steps) work += step.kind == Step::Kind::While && !schedule_.in_loop ? outline(step) : emit(step);
+    for (const Step& step : schedule_.steps)
+      work += step.kind == Step::Kind::While && !schedule_.in_loop ? outline(step) : emit(step);
     return work + copy(schedule_.copies_after);
   }
 
@@ -114,7 +117,8 @@ class GraphEmitter {
   // A value in registers is written to the stack the first time that its address is needed.
   kernel::Value address(Value value) {
     value = without_reshapes(value);
-    if (const auto known = addresses_.find(value.id()); known != addresses_.end() && builder_.is_visible(known->second)) return known->second;
+    if (const auto known = addresses_.find(value.id()); known != addresses_.end() && builder_.is_visible(known->second))
+      return known->second;
     if (schedule_.home(value) != Home::Registers) return frame_.address(schedule_.buffers[value.id()]);
     const kernel::Value spilled = builder_.stack(std::max<int64_t>(value.type().bytes(), 1));
     write(spilled, elements(value));
@@ -161,7 +165,8 @@ class GraphEmitter {
       evaluator_.hold(output.value, evaluator_.elements(output.value));
     } else {
       Outputs::Groups points(1);
-      for (int64_t position = 0; position < count; ++position) points[0].push_back(unflatten(position, step.nest.domain));
+      for (int64_t position = 0; position < count; ++position)
+        points[0].push_back(unflatten(position, step.nest.domain));
       Outputs(step.nest, evaluator_).emit(points);
     }
     return static_cast<double>(count * step.nest.cost);
@@ -175,9 +180,11 @@ class GraphEmitter {
     }
     buffers.push_back(address(step.node->result()));
     std::vector<Contraction>& contractions = frame_.program.lowered.contractions;
-    builder_.call(kernel::Routine::Contract, {frame_.run(), frame_.number(std::ssize(contractions)), frame_.caller.pack(buffers)});
+    builder_.call(kernel::Routine::Contract,
+                  {frame_.run(), frame_.number(std::ssize(contractions)), frame_.caller.pack(buffers)});
     double flops = 2 * static_cast<double>(step.node->types[0].size());
-    for (const ContractionLoop& loop : contractions.emplace_back(describe_contraction(step)).depth) flops *= static_cast<double>(loop.extent);
+    for (const ContractionLoop& loop : contractions.emplace_back(describe_contraction(step)).depth)
+      flops *= static_cast<double>(loop.extent);
     return flops / kFlopsPerCycle;
   }
 
@@ -192,7 +199,8 @@ class GraphEmitter {
       bytes += static_cast<double>(result.type().bytes());
     }
     std::vector<CallSite>& calls = frame_.program.lowered.calls;
-    builder_.call(kernel::Routine::Call, {frame_.run(), frame_.number(std::ssize(calls)), frame_.caller.pack(addresses(values))});
+    builder_.call(kernel::Routine::Call,
+                  {frame_.run(), frame_.number(std::ssize(calls)), frame_.caller.pack(addresses(values))});
     builder_.return_if_stopped();
     calls.push_back({call.target, call.attributes, call.declared_operands, call.declared_results, node.location});
     return kCallCycles + 4 * bytes;
@@ -250,7 +258,8 @@ class GraphEmitter {
     });
     frame_.rotating = outer_rotating;
 
-    for (const auto& [from, to] : step.copies_after) frame_.copy(frame_.address(to), rotating[from].get(), frame_.program.memory.buffers[to].bytes);
+    for (const auto& [from, to] : step.copies_after)
+      frame_.copy(frame_.address(to), rotating[from].get(), frame_.program.memory.buffers[to].bytes);
     for (size_t k = 0; k < states; ++k)
       if (step.state_buffers[k] < 0) receive(loop.result(static_cast<int>(k)), carried[k]);
     const auto counter = find_counter(loop);
@@ -262,7 +271,8 @@ class GraphEmitter {
     std::vector<Carried> results(node.types.size());
     for (Value result : node.results()) {
       const kernel::Value zero = builder_.constant_bits(kernel::register_type(result.element()), 0);
-      if (schedule_.home(result) == Home::Registers) results[result.index] = carry(kernel::Values(result.type().size(), zero));
+      if (schedule_.home(result) == Home::Registers)
+        results[result.index] = carry(kernel::Values(result.type().size(), zero));
     }
     const kernel::Value choice = bitcast(elements(node.operands[0])[0], ElementType::U32);
     const int64_t last = std::ssize(step.regions) - 1;
@@ -273,7 +283,8 @@ class GraphEmitter {
         const Graph& graph = *node.regions[b];
         for (size_t k = 0; k < graph.parameters().size(); ++k) {
           const Value parameter = graph.parameters()[k];
-          if (step.regions[b].home(parameter) == Home::Registers) branch.evaluator_.hold(parameter, elements(node.operands[k + 1]));
+          if (step.regions[b].home(parameter) == Home::Registers)
+            branch.evaluator_.hold(parameter, elements(node.operands[k + 1]));
         }
         work = std::max(work, branch.emit());
         for (size_t k = 0; k < results.size(); ++k)

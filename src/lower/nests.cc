@@ -10,7 +10,11 @@ namespace {
 class NestEmitter {
  public:
   NestEmitter(const Nest& nest, const Loops& loops, Evaluator& evaluator)
-      : loops_(loops), evaluator_(evaluator), builder_(evaluator.builder()), indices_(evaluator.indices()), outputs_(nest, evaluator) {
+      : loops_(loops),
+        evaluator_(evaluator),
+        builder_(evaluator.builder()),
+        indices_(evaluator.indices()),
+        outputs_(nest, evaluator) {
     for (int a = 0; a < std::ssize(loops.axes); ++a) variables_.push_back(Index::variable(a, whole(a)));
     for (const Output& output : nest.outputs)
       if (output.kind == Output::Kind::Map) evaluator.compute_here(output.value);
@@ -81,7 +85,8 @@ class NestEmitter {
   void emit_general(size_t level, kernel::Value position, kernel::Value end) {
     kernel::Value mask;
     if (loops_.has_partial_vector)
-      mask = builder_.lane(ElementType::S32, loops_.lanes) < convert(min(end - position, loops_.lanes), ElementType::S32);
+      mask =
+          builder_.lane(ElementType::S32, loops_.lanes) < convert(min(end - position, loops_.lanes), ElementType::S32);
     emit_vector(level, position, whole(loops_.vector_axis), mask);
   }
 
@@ -90,7 +95,8 @@ class NestEmitter {
     const Range range = loops_.interior[loops_.vector_axis];
     if (range != whole(loops_.vector_axis)) end = max(min(end, range.max + 1), begin);
     end = begin + ((end - begin) & -loops_.lanes);
-    builder_.for_range(begin, end, loops_.lanes, [&](kernel::Value position) { emit_vector(level, position, range, {}); });
+    builder_.for_range(begin, end, loops_.lanes,
+                       [&](kernel::Value position) { emit_vector(level, position, range, {}); });
     return end;
   }
 
@@ -99,7 +105,8 @@ class NestEmitter {
     if (!loops_.interior.empty()) {
       for (int a : std::span(loops_.order).first(level))
         if (loops_.interior[a] != whole(a)) narrowed.push_back(a);
-      if (!narrowed.empty() || loops_.interior[loops_.vector_axis].min > 0) return emit_between_edges(level, begin, end, narrowed);
+      if (!narrowed.empty() || loops_.interior[loops_.vector_axis].min > 0)
+        return emit_between_edges(level, begin, end, narrowed);
       begin = emit_interior(level, begin, end);
     }
     builder_.for_range(begin, end, loops_.lanes, [&](kernel::Value position) { emit_general(level, position, end); });
@@ -117,11 +124,13 @@ class NestEmitter {
     const kernel::Local cursor = builder_.local(begin);
     builder_.loop([&] {
       const kernel::Value position = cursor.get();
-      builder_.if_then(indices_.holds(inside) & (position >= first) & (position < max(begin, first) + loops_.lanes), [&] {
-        for (size_t i = 0; i < narrowed.size(); ++i) bind(narrowed[i], builder_.pin(outer[i]), loops_.interior[narrowed[i]]);
-        cursor.set(emit_interior(level, position, end));
-        for (size_t i = 0; i < narrowed.size(); ++i) bind(narrowed[i], outer[i], whole(narrowed[i]));
-      });
+      builder_.if_then(indices_.holds(inside) & (position >= first) & (position < max(begin, first) + loops_.lanes),
+                       [&] {
+                         for (size_t i = 0; i < narrowed.size(); ++i)
+                           bind(narrowed[i], builder_.pin(outer[i]), loops_.interior[narrowed[i]]);
+                         cursor.set(emit_interior(level, position, end));
+                         for (size_t i = 0; i < narrowed.size(); ++i) bind(narrowed[i], outer[i], whole(narrowed[i]));
+                       });
       const kernel::Value edge = cursor.get();
       builder_.break_if(edge >= end);
       emit_general(level, edge, end);

@@ -5,7 +5,9 @@
 namespace treadle {
 namespace {
 
-bool accumulates(const Output& output) { return output.kind == Output::Kind::Reduce || output.kind == Output::Kind::Cumulative; }
+bool accumulates(const Output& output) {
+  return output.kind == Output::Kind::Reduce || output.kind == Output::Kind::Cumulative;
+}
 
 // A point of the nest's domain, with the dims that are 1 long put back.
 Point visited_point(const Output& output, const Point& in_domain) {
@@ -30,7 +32,8 @@ kernel::Values joined(kernel::Values first, const kernel::Values& second) {
 
 kernel::Values Outputs::initial_values(const Node& reduction) {
   kernel::Values values;
-  for (Value initial : std::span(reduction.operands).last(reduction.types.size())) values.push_back(evaluator_.at(initial, {}));
+  for (Value initial : std::span(reduction.operands).last(reduction.types.size()))
+    values.push_back(evaluator_.at(initial, {}));
   if (!across_lanes_ || !reduction.is<op::Reduce>()) return values;
   if (const auto neutral = neutral_element(*reduction.regions[0]))
     values[0] = select(equal(builder_.lane(ElementType::S32, lanes_), 0), values[0], evaluator_.constant(*neutral));
@@ -44,7 +47,8 @@ void Outputs::open_accumulators(size_t groups, int lanes, bool across_lanes) {
   for (size_t o = 0; o < nest_.outputs.size(); ++o) {
     if (!accumulates(nest_.outputs[o])) continue;
     for (kernel::Value initial : initial_values(nest_.outputs[o].node()))
-      for (Accumulator& accumulator : accumulators_[o]) accumulator.push_back(builder_.local(builder_.splat(initial, lanes)));
+      for (Accumulator& accumulator : accumulators_[o])
+        accumulator.push_back(builder_.local(builder_.splat(initial, lanes)));
   }
 }
 
@@ -114,7 +118,8 @@ kernel::Values Outputs::accumulate(const Output& output, const Accumulator& accu
 kernel::Values Outputs::scan_lanes(const Node& cumulative, const Accumulator& carry, const Point& at) {
   const Graph& region = *cumulative.regions[0];
   kernel::Values totals;
-  for (Value input : std::span(cumulative.operands).first(carry.size())) totals.push_back(builder_.splat(evaluator_.at(input, at), lanes_));
+  for (Value input : std::span(cumulative.operands).first(carry.size()))
+    totals.push_back(builder_.splat(evaluator_.at(input, at), lanes_));
   for (int distance = 1; distance < lanes_; distance *= 2) {
     Dims lanes = sequence(lanes_);
     for (int64_t& lane : lanes) lane = std::max<int64_t>(lane - distance, 0);
@@ -146,14 +151,18 @@ void Outputs::scatter(const Node& node, const std::vector<Update>& updates) {
   Indices& indices = evaluator_.indices();
   const auto apply = [&](const Update& update) {
     kernel::Values old;
-    for (Value array : node.results()) old.push_back(evaluator_.accesses().load(array, update.target.at, Accesses::Order::Fixed));
+    for (Value array : node.results())
+      old.push_back(evaluator_.accesses().load(array, update.target.at, Accesses::Order::Fixed));
     const kernel::Values next = evaluator_.apply(*node.regions[0], joined(old, update.values));
-    for (Value array : node.results()) evaluator_.accesses().store(array, std::array{Write{update.target.at, next[array.index]}});
+    for (Value array : node.results())
+      evaluator_.accesses().store(array, std::array{Write{update.target.at, next[array.index]}});
   };
   // The elements of one window share their test.
   for (auto first = updates.begin(); first != updates.end();) {
     const kernel::Value is_inside = indices.holds(first->target.when);
-    const auto last = std::find_if(first, updates.end(), [&](const Update& update) { return indices.holds(update.target.when).id != is_inside.id; });
+    const auto last = std::find_if(first, updates.end(), [&](const Update& update) {
+      return indices.holds(update.target.when).id != is_inside.id;
+    });
     builder_.if_then(is_inside, [&] {
       for (; first != last; ++first) indices.with_trusted(first->target.at, [&] { apply(*first); });
     });

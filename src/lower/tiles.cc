@@ -29,7 +29,8 @@ Kernel lower_tiles(const Step& step, const Schedule& schedule, const PlanOptions
         if (schedule.home(value) != Home::Tile) return bind_parameter(builder, tiles.bindings, value, 0).address;
         const TileSlot& slot = schedule.tile_slots.at(value.id());
         const kernel::Value address = builder.argument(kernel::Argument::Scratch) + slot.offset;
-        return slot.ring_rows > 0 ? address : address - bitcast(from * (value.type().bytes() / slot.rows), kernel::kAddress);
+        return slot.ring_rows > 0 ? address
+                                  : address - bitcast(from * (value.type().bytes() / slot.rows), kernel::kAddress);
       });
       builder.for_range(number(wraps ? -rows : 0), number(wraps ? 2 * rows : rows), rows, [&](kernel::Value turn) {
         const kernel::Value low = max(from + turn, 0), high = min(to + turn, rows);
@@ -41,7 +42,8 @@ Kernel lower_tiles(const Step& step, const Schedule& schedule, const PlanOptions
   });
   tiles.function = functions.add(builder.finish("tiles"));
   if (tiles.work >= costs::kLeastParallelWork)
-    tiles.grain = std::max(choose_grain(tiles, step.tile_rows), std::min(kRowsPerHaloRow * halo_rows, ceil_div(tiles.count, 2)));
+    tiles.grain =
+        std::max(choose_grain(tiles, step.tile_rows), std::min(kRowsPerHaloRow * halo_rows, ceil_div(tiles.count, 2)));
   return tiles;
 }
 

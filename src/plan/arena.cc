@@ -36,7 +36,8 @@ class Heap {
 
   void free(int64_t offset, int64_t bytes) {
     if (gaps_.contains(offset + bytes)) bytes += remove(offset + bytes);
-    if (auto before = gaps_.lower_bound(offset); before != gaps_.begin() && (--before)->first + before->second == offset) {
+    if (auto before = gaps_.lower_bound(offset);
+        before != gaps_.begin() && (--before)->first + before->second == offset) {
       offset = before->first;
       bytes += remove(offset);
     }

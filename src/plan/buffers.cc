@@ -19,7 +19,8 @@ struct Given {
 // What is known while the steps of one graph are walked.
 class Scope {
  public:
-  explicit Scope(Schedule& schedule) : schedule(schedule), is_owned(schedule.values.size()), last_reader_(schedule.values.size()) {
+  explicit Scope(Schedule& schedule)
+      : schedule(schedule), is_owned(schedule.values.size()), last_reader_(schedule.values.size()) {
     schedule.buffers.assign(schedule.values.size(), kNone);
     for (const Step& step : schedule.steps)
       for (const Use& use : step.reads) last_reader_[use.value.id()] = &step;
@@ -27,7 +28,9 @@ class Scope {
   }
 
   int& buffer(Value value) { return schedule.buffers[without_reshapes(value).id()]; }
-  bool dies_in(Value value, const Step& step) const { return is_owned[value.id()] && last_reader_[value.id()] == &step; }
+  bool dies_in(Value value, const Step& step) const {
+    return is_owned[value.id()] && last_reader_[value.id()] == &step;
+  }
 
   void own(Value value, int owned) {
     buffer(value) = owned;
@@ -54,7 +57,8 @@ bool is_sole_operand(Value value, const Node& node) {
 bool reads_only_target(const Step& step, Value value, const Output& output) {
   const Index target = flatten(effect_of(output, every_point(output.visited().dims())).target.at, output.value.dims());
   return std::ranges::all_of(step.reads, [&](const Use& use) {
-    return use.value != value || !use.at || (output.kind != Output::Kind::Scatter && flatten(*use.at, value.dims()) == target);
+    return use.value != value || !use.at ||
+           (output.kind != Output::Kind::Scatter && flatten(*use.at, value.dims()) == target);
   });
 }
 
@@ -176,7 +180,8 @@ class Placer {
     for (size_t k = 0; k < states.size(); ++k) {
       if (states[k] == kNone) continue;
       const Value result = without_reshapes(body.schedule.graph->results()[k]);
-      next[states[k]] = body.is_owned[result.id()] ? body.take(result) : body.schedule.copies_after.emplace_back(result, fresh(result)).to;
+      next[states[k]] = body.is_owned[result.id()] ? body.take(result)
+                                                   : body.schedule.copies_after.emplace_back(result, fresh(result)).to;
       ends.insert(next[states[k]]);
     }
     std::multimap<int64_t, int> freed;
@@ -236,7 +241,8 @@ class Placer {
       if (!branch.is_owned[value.id()] || buffer >= first_inner) continue;
       const auto holds_another = [&](Scope& other) {
         const Values& results = other.schedule.graph->results();
-        return std::ranges::any_of(results, [&](const Value& result) { return &result != &results[index] && other.buffer(result) == buffer; });
+        return std::ranges::any_of(
+            results, [&](const Value& result) { return &result != &results[index] && other.buffer(result) == buffer; });
       };
       if (std::ranges::none_of(branches, holds_another)) return buffer;
     }
@@ -246,7 +252,8 @@ class Placer {
   void bind_result(Scope& scope, Value value) {
     const int64_t position = std::ssize(memory_.result_in_argument);
     std::optional<int>& argument = memory_.result_in_argument.emplace_back();
-    if (!scope.is_owned[value.id()]) return scope.schedule.copies_after.push_back({value, add(Buffer::Kind::Result, value, position)});
+    if (!scope.is_owned[value.id()])
+      return scope.schedule.copies_after.push_back({value, add(Buffer::Kind::Result, value, position)});
     Buffer& buffer = memory_.buffers[scope.take(value)];
     if (buffer.kind == Buffer::Kind::Argument)
       argument = buffer.place;

@@ -26,7 +26,8 @@ Cone Cones::exclusive(Value value) const {
   for (int visits = 0; !frontier.empty(); ++visits) {
     auto [next, uses, repeats] = frontier.extract(frontier.begin()).mapped();
     if (splat_of(next)) continue;
-    const bool is_broadcast = is_much_smaller(next, value) || (next->is<op::Broadcast>() && is_much_smaller(next->operands[0], value));
+    const bool is_broadcast =
+        is_much_smaller(next, value) || (next->is<op::Broadcast>() && is_much_smaller(next->operands[0], value));
     if (is_broadcast || !is_fusible(next) || uses < uses_[next.id()] || visits > kMostVisits) {
       cone.cost += static_cast<int>(repeats);
       if (!is_broadcast) cone.traffic += costs::traffic(value);
@@ -49,8 +50,10 @@ Values Cones::nearby(Value value) const {
     if (!is_fusible(found[i])) continue;
     for (Value operand : found[i]->operands) {
       if (found.size() == kMostVisits) return found;
-      const bool is_broadcast = operand->is<op::Broadcast>() && operand->operands[0].type().size() < operand.type().size();
-      if (!is_broadcast && !is_much_smaller(operand, value) && !splat_of(operand) && std::ranges::count(found, operand) == 0)
+      const bool is_broadcast =
+          operand->is<op::Broadcast>() && operand->operands[0].type().size() < operand.type().size();
+      if (!is_broadcast && !is_much_smaller(operand, value) && !splat_of(operand) &&
+          std::ranges::count(found, operand) == 0)
         found.push_back(operand);
     }
   }

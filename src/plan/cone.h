@@ -20,7 +20,9 @@ class Cones {
   Values nearby(Value value) const;
 
  private:
-  bool is_fusible(Value value) const { return forms_[value->id] == Form::Renaming || forms_[value->id] == Form::Fusible; }
+  bool is_fusible(Value value) const {
+    return forms_[value->id] == Form::Renaming || forms_[value->id] == Form::Fusible;
+  }
 
   const std::vector<Form>& forms_;
   std::vector<int> uses_;

@@ -28,10 +28,12 @@ Footprint::Footprint(const Step& step, const Schedule& schedule)
     axes.push_back({nest.domain[d], is_sequential, is_sequential && nest.has(Output::Kind::Cumulative)});
   }
   for (const auto& [value, at] : step.reads)
-    if (at && variables_of(*at) != 0) touches.push_back({schedule.position(value, *at), byte_width(value.element()), false});
+    if (at && variables_of(*at) != 0)
+      touches.push_back({schedule.position(value, *at), byte_width(value.element()), false});
   for (const Output& output : nest.outputs) {
     const Point target = effect_of(output, every_point(output.visited().dims())).target.at;
-    for (Value value : output.written()) touches.push_back({schedule.position(value, target), byte_width(value.element()), true});
+    for (Value value : output.written())
+      touches.push_back({schedule.position(value, target), byte_width(value.element()), true});
   }
   if (step.window.leading_dims == 0) return;
   merge(0, step.window.leading_dims);
@@ -94,7 +96,8 @@ bool Footprint::split_at_a_division() {
 
 bool Footprint::can_merge(int outer) const {
   const int inner = outer + 1;
-  if (axes[outer].is_pinned || axes[inner].is_pinned || axes[outer].is_sequential != axes[inner].is_sequential) return false;
+  if (axes[outer].is_pinned || axes[inner].is_pinned || axes[outer].is_sequential != axes[inner].is_sequential)
+    return false;
   const VariableSet both = only(outer) | only(inner);
   const auto walks_alike = [&](const Index& index) {
     return (index.nonlinear_variables() & both) == 0 && index.stride(outer) == index.stride(inner) * axes[inner].extent;
@@ -118,7 +121,8 @@ Range Footprint::longest_uniform_stretch(int axis, bool counts_edges) const {
     const Range range = values[axis].range();
     std::set<int64_t> cuts{range.min, range.max + 1};
     const auto cut_at = [&](const Bound& bound) {
-      for (int64_t threshold : {bound.range.min, bound.range.max + 1}) add_cuts(bound.index, threshold, values[axis], axis, cuts);
+      for (int64_t threshold : {bound.range.min, bound.range.max + 1})
+        add_cuts(bound.index, threshold, values[axis], axis, cuts);
     };
     const auto cut_edges = [&](const Atom& atom) {
       for (const Piece& piece : pieces_of(atom)) cut_at(piece.when);

@@ -103,7 +103,8 @@ class Fuser {
 
   static void drop_repeats(std::vector<Read>& reads) {
     if (reads.size() < 2) return;
-    std::ranges::stable_sort(reads, {}, [](const Read& read) { return std::pair(read.step, read.at ? hash_of(*read.at) : 0); });
+    std::ranges::stable_sort(reads, {},
+                             [](const Read& read) { return std::pair(read.step, read.at ? hash_of(*read.at) : 0); });
     const auto same = [](const Read& a, const Read& b) { return a.step == b.step && a.at == b.at; };
     reads.erase(std::ranges::unique(reads, same).begin(), reads.end());
   }
@@ -121,7 +122,8 @@ class Fuser {
   void account(int step, Value value, const Point& at, int cost) {
     Nest& nest = steps()[step].nest;
     nest.cost += cost;
-    if (variables_of(at) != 0) nest.widest_element = std::max(nest.widest_element, costs::working_width(value.element()));
+    if (variables_of(at) != 0)
+      nest.widest_element = std::max(nest.widest_element, costs::working_width(value.element()));
   }
 
   void add_reads(int step, Sources sources) {
@@ -243,7 +245,8 @@ class Fuser {
       const Step& step = steps()[read.step];
       if (!step.nest.has(Output::Kind::Update) || step.node->operands[0] != value->operands[0]) return true;
       const Output& update = step.nest.outputs[0];
-      return sources_of(*value.node, *read.at).data[0].at != effect_of(update, every_point(update.visited().dims())).target.at;
+      return sources_of(*value.node, *read.at).data[0].at !=
+             effect_of(update, every_point(update.visited().dims())).target.at;
     });
   }
 
@@ -261,18 +264,22 @@ class Fuser {
     const std::vector<Read>& reads = reads_[value.id()];
     if (forms_[value->id] == Form::Renaming || value->is<op::Iota>()) return true;
     if (reads.size() > 1 || !has_room(reads[0])) return false;
-    if (steps()[reads[0].step].kind == Step::Kind::Scalars && !is_small(value)) return copies(reads[0]) * costs::of(*value.node) <= kMostScalarWork;
+    if (steps()[reads[0].step].kind == Step::Kind::Scalars && !is_small(value))
+      return copies(reads[0]) * costs::of(*value.node) <= kMostScalarWork;
     if (steps()[reads[0].step].kind == Step::Kind::Scalars) return fits_scalar_code(value);
     return evaluations(reads[0]) <= static_cast<double>(value.type().size());
   }
 
   bool fits_scalar_code(Value value) const {
-    return value.type().size() <= 2 || value->is<op::Concatenate>() || value.type().size() * costs::of(*value.node) <= kMostScalarWork;
+    return value.type().size() <= 2 || value->is<op::Concatenate>() ||
+           value.type().size() * costs::of(*value.node) <= kMostScalarWork;
   }
 
   bool suits_registers(Value value) {
     if (!is_small(value) || !fits_scalar_code(value)) return false;
-    const auto wants_scalars = [&](const Read& read) { return read.step == kEnd || steps()[read.step].kind != Step::Kind::Nest; };
+    const auto wants_scalars = [&](const Read& read) {
+      return read.step == kEnd || steps()[read.step].kind != Step::Kind::Nest;
+    };
     return value.type().size() <= costs::kUnrolledExtent || value->is<op::Concatenate>() ||
            std::ranges::any_of(reads_[value.id()], wants_scalars);
   }
@@ -296,7 +303,8 @@ class Fuser {
 
     const double inlined = cone.cost * computed + cone.traffic * vectors * (reading_steps - 1);
     const double accesses = can_join ? reading_steps : reading_steps + 1;
-    const double stored = (cone.cost + costs::traffic(value) * accesses) * vectors + computed + (can_join ? 0 : costs::kLaunch);
+    const double stored =
+        (cone.cost + costs::traffic(value) * accesses) * vectors + computed + (can_join ? 0 : costs::kLaunch);
     return inlined <= stored;
   }
 
@@ -330,7 +338,9 @@ class Fuser {
     bool is_scalar = last >= 0 && nest.has(Output::Kind::Scatter) && (nest.sequential & only(last)) &&
                      (variables_of(*read.at) & only(last));
     for (const Index& index : *read.at)
-      for_each_atom(index, [&](const Atom& atom) { is_scalar |= last >= 0 && atom.kind == Atom::Kind::Lookup && (atom.variables & only(last)); });
+      for_each_atom(index, [&](const Atom& atom) {
+        is_scalar |= last >= 0 && atom.kind == Atom::Kind::Lookup && (atom.variables & only(last));
+      });
     return is_scalar ? count * kScalarPenalty : count;
   }
 
@@ -363,8 +373,10 @@ class Fuser {
     if (std::ssize(nest.outputs) >= costs::kMostOutputs || nest.cost >= costs::kLargestKernel * 2 / 3) return false;
     const VariableSet wanted = sequential_variables(output), sequential = wanted | nest.sequential;
     if (wanted == nest.sequential) return true;
-    if (wanted != 0 && (nest.sequential != 0 || nest.has(Output::Kind::Update) || nest.has(Output::Kind::Piece))) return false;
-    // A reduction's loops go innermost, which must not turn a pass along the rows of a large array into one across them.
+    if (wanted != 0 && (nest.sequential != 0 || nest.has(Output::Kind::Update) || nest.has(Output::Kind::Piece)))
+      return false;
+    // A reduction's loops go innermost, which must not turn a pass along the rows of a large array into one across
+    // them.
     const bool is_trailing = sequential + (sequential & -sequential) == only(static_cast<int>(nest.domain.size()));
     return output.visited().type().bytes() <= costs::kCachedBytes || (is_trailing && (sequential & 1) == 0);
   }

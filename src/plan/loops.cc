@@ -43,7 +43,8 @@ class LoopChooser {
     const Index& target = footprint_.touches.back().position;
     const Effect effect = effect_of(nest_.outputs[0], every_point(nest_.outputs[0].visited().dims()));
     VariableSet looked_up = 0;
-    for (const Source& index : effect.sources.indices) looked_up |= variables_of(substitute(index.at, footprint_.domain_at));
+    for (const Source& index : effect.sources.indices)
+      looked_up |= variables_of(substitute(index.at, footprint_.domain_at));
     return target.stride(a) == 0 || (looked_up & only(a));
   }
 
@@ -71,7 +72,8 @@ class LoopChooser {
     int pieces = 0;
     for (const Term& term : touch.position.terms()) {
       if (term.atom->kind == Atom::Kind::Variable || !(term.atom->variables & only(a))) continue;
-      const bool is_piecewise = !pieces_of(*term.atom).empty() && std::abs(term.coefficient * term.atom->operands[0].stride(a)) == 1;
+      const bool is_piecewise =
+          !pieces_of(*term.atom).empty() && std::abs(term.coefficient * term.atom->operands[0].stride(a)) == 1;
       pieces += is_piecewise ? 1 : 0;
       is_irregular |= !is_piecewise;
     }
@@ -84,7 +86,8 @@ class LoopChooser {
   double cost_with(int a) const {
     const int lanes = a == kNoAxis ? 1 : lanes_for(a);
     double bodies = points(), run_length = 1;
-    if (a != kNoAxis) bodies *= static_cast<double>(ceil_div(axis(a).extent, lanes)) / static_cast<double>(axis(a).extent);
+    if (a != kNoAxis)
+      bodies *= static_cast<double>(ceil_div(axis(a).extent, lanes)) / static_cast<double>(axis(a).extent);
     VariableSet sequential = 0;
     for (int s = 0; s < axis_count(); ++s) {
       if (!axis(s).is_sequential) continue;
@@ -99,7 +102,8 @@ class LoopChooser {
     if (a != kNoAxis && axis(a).is_sequential && !nest_.has(Output::Kind::Scatter)) {
       double across_lanes = 0;
       for (const Output& output : nest_.outputs)
-        if (output.kind != Output::Kind::Map) across_lanes += std::bit_width<unsigned>(lanes) * (2 + costs::of(output.node()));
+        if (output.kind != Output::Kind::Map)
+          across_lanes += std::bit_width<unsigned>(lanes) * (2 + costs::of(output.node()));
       cost += nest_.has(Output::Kind::Cumulative) ? across_lanes : across_lanes / run_length;
     }
     return bodies * cost;
@@ -109,7 +113,8 @@ class LoopChooser {
     if (is_unrolled(a) || picks_target(a)) return false;
     if (!options_.strict || !axis(a).is_sequential || nest_.has(Output::Kind::Scatter)) return true;
     return std::ranges::none_of(nest_.outputs, [](const Output& output) {
-      return output.kind != Output::Kind::Map && std::ranges::any_of(output.written(), [](Value value) { return is(value.element(), kFloat); });
+      return output.kind != Output::Kind::Map &&
+             std::ranges::any_of(output.written(), [](Value value) { return is(value.element(), kFloat); });
     });
   }
 
@@ -131,7 +136,8 @@ class LoopChooser {
     const int64_t extent = axis(loops_.vector_axis).extent;
     loops_.lanes = lanes_for(loops_.vector_axis);
     // A reduction waits for its previous step, so a cheap one keeps several vectors going.
-    const bool has_chain = nest_.has(Output::Kind::Reduce) || (nest_.has(Output::Kind::Cumulative) && !axis(loops_.vector_axis).is_sequential);
+    const bool has_chain = nest_.has(Output::Kind::Reduce) ||
+                           (nest_.has(Output::Kind::Cumulative) && !axis(loops_.vector_axis).is_sequential);
     const bool is_hot = loops_.work * schedule_.repeats > costs::kLeastParallelWork;
     for (int64_t copies = 2; has_chain && is_hot && copies <= 4 && copies * body_cost_ <= 48; copies *= 2) {
       const int wider = 2 * loops_.lanes;
@@ -156,7 +162,9 @@ class LoopChooser {
       return;
     }
     const auto shares = [&](int a) {
-      return axis(a).is_sequential ? 0 : std::min(ceil_div(axis(a).extent, a == loops_.vector_axis ? loops_.lanes : 1), kLeastShares);
+      return axis(a).is_sequential
+                 ? 0
+                 : std::min(ceil_div(axis(a).extent, a == loops_.vector_axis ? loops_.lanes : 1), kLeastShares);
     };
     if (loops_.order.empty()) return;
     const int widest = *std::ranges::max_element(loops_.order, {}, shares);
@@ -177,7 +185,8 @@ class LoopChooser {
 
     interior[v] = footprint_.longest_uniform_stretch(v, true);
     if (round_up(interior[v].min, loops_.lanes) + loops_.lanes > interior[v].max + 1) return;
-    const bool masks_are_free = options_.machine.has_mask_registers && body_cost_ >= kCostThatHidesMasks * (loops_.lanes > lanes_for(v) ? 2 : 1);
+    const bool masks_are_free = options_.machine.has_mask_registers &&
+                                body_cost_ >= kCostThatHidesMasks * (loops_.lanes > lanes_for(v) ? 2 : 1);
     if (interior == whole && (!loops_.has_partial_vector || masks_are_free) && footprint_.guards.size() < 4) return;
 
     for (int a : loops_.order) {

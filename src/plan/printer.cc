@@ -9,13 +9,15 @@ std::string describe(Value value, const Schedule& schedule) {
   constexpr std::string_view kHomes[] = {"inline", "registers", "tile"};
   const Home home = schedule.home(value);
   return fmt::format("%{}:{}@{}", value.id(), value.type(),
-                     home == Home::Memory ? std::to_string(schedule.buffers[value.id()]) : std::string(kHomes[static_cast<int>(home)]));
+                     home == Home::Memory ? std::to_string(schedule.buffers[value.id()])
+                                          : std::string(kHomes[static_cast<int>(home)]));
 }
 
 void print(const Schedule& schedule, int depth, std::string& text);
 
 void print(const std::vector<Copy>& copies, const Schedule& schedule, int depth, std::string& text) {
-  for (const auto& [from, to] : copies) text += fmt::format("{:{}}copy {} to @{}\n", "", 2 * depth, describe(from, schedule), to);
+  for (const auto& [from, to] : copies)
+    text += fmt::format("{:{}}copy {} to @{}\n", "", 2 * depth, describe(from, schedule), to);
 }
 
 void print(const Step& step, const Schedule& schedule, int depth, std::string& text) {
@@ -26,7 +28,8 @@ void print(const Step& step, const Schedule& schedule, int depth, std::string& t
   } else {
     if (step.kind == Step::Kind::Nest) text += fmt::format(" {} cost {}", step.nest.domain, step.nest.cost);
     if (step.window.halo != Range()) text += fmt::format(" halo {}..{}", step.window.halo.min, step.window.halo.max);
-    for (Value value : step.writes()) text += fmt::format(" {} {}", name_of(value->operation), describe(value, schedule));
+    for (Value value : step.writes())
+      text += fmt::format(" {} {}", name_of(value->operation), describe(value, schedule));
     std::set<int> read;
     for (const Use& use : step.reads)
       if (!use.value->is<op::Constant>()) read.insert(use.value.id());

@@ -121,8 +121,8 @@ struct Step {
 
   // From buffer placement.
   std::vector<Copy> copies_before;
-  std::vector<int> state_buffers;            // While: where each state starts, or -1 for registers.
-  std::vector<std::pair<int, int>> rotation;  // While: after an iteration, the first takes the second's address.
+  std::vector<int> state_buffers;                 // While: where each state starts, or -1 for registers.
+  std::vector<std::pair<int, int>> rotation;      // While: after an iteration, the first takes the second's address.
   std::vector<std::pair<int, int>> copies_after;  // While: from a rotating buffer, to a result's.
 
   Values writes() const;

@@ -129,7 +129,9 @@ Sources sources_of(const Node& node, const Point& at) {
           [&](const op::Elementwise&) {
             for (Value operand : node.operands) sources.data.push_back({operand, at});
           },
-          [&](const op::Broadcast& op) { from_each_dim([&](int d) { return input.dims()[d] == 1 ? 0 : at[op.mapping[d]]; }); },
+          [&](const op::Broadcast& op) {
+            from_each_dim([&](int d) { return input.dims()[d] == 1 ? 0 : at[op.mapping[d]]; });
+          },
           [&](const op::Reshape& op) { from(reshape(at, op.dims, input.dims())); },
           [&](const op::Transpose& op) { from(place(at, op.permutation, at)); },
           [&](const op::Slice& op) { from_each_dim([&](int d) { return at[d] * op.stride[d] + op.start[d]; }); },
@@ -145,7 +147,9 @@ Sources sources_of(const Node& node, const Point& at) {
             from_each_dim([&](int d) { return at[d] * op.stride[d] + at[input.rank() + d] * op.dilation[d]; });
           },
           [&](const op::DynamicSlice& op) { from(at + dynamic_start(node, op.size, sources)); },
-          [&](const op::Gather& op) { from(indexed(op.indexing, input, node.operands[1], op.slice_size, at, sources).at); },
+          [&](const op::Gather& op) {
+            from(indexed(op.indexing, input, node.operands[1], op.slice_size, at, sources).at);
+          },
           [&](const op::Pad& op) { add_pad(op, node, at, sources); },
           [&](const op::Concatenate& op) { add_concatenate(op.dim, node, at, sources); },
           [&](const op::DynamicUpdateSlice&) {

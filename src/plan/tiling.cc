@@ -54,9 +54,12 @@ std::optional<Reach> reach_of(const Index& row, const Index& own_row, int64_t ro
 // Whether each row of the nest's domain makes just that row of every output.
 bool works_by_rows(const Step& step, int leading_dims) {
   const Nest& nest = step.nest;
-  const auto by_rows = [](const Output& output) { return output.kind == Output::Kind::Map || output.kind == Output::Kind::Reduce || output.kind == Output::Kind::Cumulative; };
-  return step.kind == Step::Kind::Nest && leading_dims <= std::ssize(nest.domain) && nest.sequential % only(leading_dims) == 0 &&
-         std::ranges::all_of(nest.outputs, by_rows);
+  const auto by_rows = [](const Output& output) {
+    return output.kind == Output::Kind::Map || output.kind == Output::Kind::Reduce ||
+           output.kind == Output::Kind::Cumulative;
+  };
+  return step.kind == Step::Kind::Nest && leading_dims <= std::ssize(nest.domain) &&
+         nest.sequential % only(leading_dims) == 0 && std::ranges::all_of(nest.outputs, by_rows);
 }
 
 // The smallest ring that keeps `window` consecutive rows apart, also where they wrap from the last row to the first.
@@ -67,7 +70,7 @@ int64_t ring_size(int64_t window, const RowWindow& rows) {
 }
 
 struct Cluster {
-  std::map<int, RowWindow> members;  // By step.
+  std::map<int, RowWindow> members;             // By step.
   std::vector<std::pair<Value, int>> internal;  // With the step that makes each.
   int64_t saved_bytes = 0, scratch_bytes = 0;
 };
@@ -75,12 +78,17 @@ struct Cluster {
 class Tiler {
  public:
   explicit Tiler(Schedule& schedule)
-      : schedule_(schedule), steps_(schedule.steps), writer_(schedule.values.size(), -1), readers_(schedule.values.size()), position_(sequence(std::ssize(steps_))) {
+      : schedule_(schedule),
+        steps_(schedule.steps),
+        writer_(schedule.values.size(), -1),
+        readers_(schedule.values.size()),
+        position_(sequence(std::ssize(steps_))) {
     for (int s = 0; s < std::ssize(steps_); ++s) {
       for (Value value : steps_[s].writes()) writer_[value.id()] = s;
       for (const Use& use : steps_[s].reads) readers_[use.value.id()].emplace_back(s, use);
     }
-    for (Value result : schedule.graph->results()) readers_[without_reshapes(result).id()].emplace_back(steps_.size(), Use{result});
+    for (Value result : schedule.graph->results())
+      readers_[without_reshapes(result).id()].emplace_back(steps_.size(), Use{result});
     position_.push_back(std::ssize(steps_));
   }
 
@@ -103,7 +111,8 @@ class Tiler {
       if (leading > 1 && leading < std::ssize(domain) && product(domain) / rows < kLeastRowLength) break;
       if (rows < kLeastRows) continue;
       Cluster cluster = grow(root, {leading, rows});
-      const bool is_leaner = cluster.saved_bytes == best.saved_bytes && best.scratch_bytes > kTileBytes && cluster.scratch_bytes < best.scratch_bytes;
+      const bool is_leaner = cluster.saved_bytes == best.saved_bytes && best.scratch_bytes > kTileBytes &&
+                             cluster.scratch_bytes < best.scratch_bytes;
       if (cluster.saved_bytes > best.saved_bytes || is_leaner) best = std::move(cluster);
     }
     return best;
@@ -147,8 +156,10 @@ class Tiler {
     }
     // Members that read one large array share its trip through the cache.
     for (const Use& use : steps_[step].reads) {
-      const bool is_shared = std::ranges::any_of(readers_[use.value.id()], [&](const auto& reader) { return cluster.members.contains(reader.first); });
-      if (use.value.type().bytes() > 4 * costs::kCachedBytes && is_shared) return cluster.saved_bytes += use.value.type().bytes() / 2, true;
+      const bool is_shared = std::ranges::any_of(
+          readers_[use.value.id()], [&](const auto& reader) { return cluster.members.contains(reader.first); });
+      if (use.value.type().bytes() > 4 * costs::kCachedBytes && is_shared)
+        return cluster.saved_bytes += use.value.type().bytes() / 2, true;
     }
     return true;
   }
@@ -167,7 +178,8 @@ class Tiler {
         if (position_[reader] > root) continue;
         const auto member = cluster.members.find(reader);
         if (member == cluster.members.end() || !use.at) return std::nullopt;
-        const std::optional<Reach> reach = reach_of(row_of(use, window.rows), own_row(reader, member->second), window.rows);
+        const std::optional<Reach> reach =
+            reach_of(row_of(use, window.rows), own_row(reader, member->second), window.rows);
         if (!reach) return std::nullopt;
         window.wraps |= reach->wraps || member->second.wraps;
         if (window.wraps && member->second.rows != window.rows) return std::nullopt;
@@ -195,17 +207,21 @@ class Tiler {
   Step make_step(int root, const Cluster& cluster) {
     Step tiles{Step::Kind::Tiles, steps_[root].node};
     int64_t row_bytes = 1;
-    for (const auto& [step, window] : cluster.members) row_bytes = std::max(row_bytes, product(steps_[step].nest.domain) / window.rows * steps_[step].nest.widest_element);
+    for (const auto& [step, window] : cluster.members)
+      row_bytes =
+          std::max(row_bytes, product(steps_[step].nest.domain) / window.rows * steps_[step].nest.widest_element);
     const int64_t rows = cluster.members.at(root).rows;
     int64_t internal_bytes = 0;
     for (const auto& [value, step] : cluster.internal) internal_bytes += value.type().bytes() / rows;
-    const int64_t fitting = std::min({kTileBytes / 2 / row_bytes, 2 * kTileBytes / (internal_bytes + 1), rows / kLeastRows});
+    const int64_t fitting =
+        std::min({kTileBytes / 2 / row_bytes, 2 * kTileBytes / (internal_bytes + 1), rows / kLeastRows});
     tiles.tile_rows = static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(fitting, 1)));
 
     for (const auto& [value, step] : cluster.internal) {
       const RowWindow& window = cluster.members.at(step);
       const int64_t held = tiles.tile_rows + window.halo.count() - 1;
-      const TileSlot slot{tiles.scratch_bytes, window.rows, window.halo == Range() && !window.wraps ? 0 : ring_size(held, window)};
+      const TileSlot slot{tiles.scratch_bytes, window.rows,
+                          window.halo == Range() && !window.wraps ? 0 : ring_size(held, window)};
       schedule_.homes[value.id()] = Home::Tile;
       schedule_.tile_slots[value.id()] = slot;
       tiles.scratch_bytes += padded_size(std::max(held, slot.ring_rows) * (value.type().bytes() / window.rows));
@@ -222,9 +238,9 @@ class Tiler {
 
   Schedule& schedule_;
   std::vector<Step>& steps_;
-  std::vector<int> writer_;                                 // By value id.
+  std::vector<int> writer_;                                // By value id.
   std::vector<std::vector<std::pair<int, Use>>> readers_;  // By value id; the graph's end is one past the last step.
-  Dims position_;                                           // By step: that of its cluster.
+  Dims position_;                                          // By step: that of its cluster.
 };
 
 }  // namespace

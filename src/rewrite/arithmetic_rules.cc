@@ -15,7 +15,8 @@ std::optional<double> number(Value value) {
 bool is_native_float(Value value) { return value.element() == ElementType::F32 || value.element() == ElementType::F64; }
 
 Rewritten constant_goes_right(const op::Elementwise& op, const Match& match) {
-  const bool commutes = op.function == Add || op.function == Multiply || op.function == And || op.function == Or || op.function == Xor;
+  const bool commutes =
+      op.function == Add || op.function == Multiply || op.function == And || op.function == Or || op.function == Xor;
   if (!commutes || !splat_of(match.operand(0)) || splat_of(match.operand(1))) return {};
   return match.builder.apply(op.function, {match.operand(1), match.operand(0)});
 }
@@ -58,7 +59,8 @@ Rewritten small_power(const op::Elementwise& op, const Match& match) {
   if (exponent == 2) return match.builder.apply(Multiply, {base, base});
   if (!exponent || !is_native_float(base)) return {};
   if (exponent == -1) return match.builder.apply(Divide, {match.builder.splat(match.type(), 1), base});
-  if (exponent == 3 && !match.options.strict) return match.builder.apply(Multiply, {match.builder.apply(Multiply, {base, base}), base});
+  if (exponent == 3 && !match.options.strict)
+    return match.builder.apply(Multiply, {match.builder.apply(Multiply, {base, base}), base});
   return {};
 }
 
@@ -67,7 +69,9 @@ Rewritten undone(const op::Elementwise& op, const Match& match) {
   if ((op.function == Convert || op.function == Bitcast) && operand.element() == op.result) return operand;
   const bool is_involution = op.function == Negate || op.function == Not || op.function == Bitcast;
   return is_involution && operand->is(op.function) && operand->operands[0].element() == op.result &&
-                 op.result != ElementType::F8E8M0FNU ? operand->operands[0] : Value();
+                 op.result != ElementType::F8E8M0FNU
+             ? operand->operands[0]
+             : Value();
 }
 
 Rewritten known_select(const op::Elementwise& op, const Match& match) {
@@ -82,7 +86,8 @@ Rewritten known_select(const op::Elementwise& op, const Match& match) {
 Rewritten before_broadcast(const op::Elementwise& op, const Match& match) {
   const Values& operands = match.node.operands;
   if (!std::ranges::all_of(operands, [](Value operand) { return operand->is<op::Broadcast>(); })) return {};
-  const Value widest = *std::ranges::max_element(operands, {}, [](Value operand) { return operand->operands[0].rank(); });
+  const Value widest =
+      *std::ranges::max_element(operands, {}, [](Value operand) { return operand->operands[0].rank(); });
   Values sources;
   for (Value operand : operands) {
     const Value source = operand->operands[0];

@@ -10,11 +10,14 @@ constexpr int64_t kLargestFolded = 16;
 
 bool is_empty(Value value) { return value.type().size() == 0; }
 
-Value zeros(Builder& builder, const TensorType& type) { return builder.broadcast(builder.constant(Tensor({type.element, {}})), type.dims); }
+Value zeros(Builder& builder, const TensorType& type) {
+  return builder.broadcast(builder.constant(Tensor({type.element, {}})), type.dims);
+}
 
 Rewritten empty_result(const Match& match) {
   const Node& node = match.node;
-  if (node.is<op::While, op::Case, op::CustomCall, op::Barrier, op::RandomBits>() || match.type().size() != 0) return {};
+  if (node.is<op::While, op::Case, op::CustomCall, op::Barrier, op::RandomBits>() || match.type().size() != 0)
+    return {};
   if (node.is<op::Broadcast>() && match.operand(0).rank() == 0 && splat_of(match.operand(0))) return {};
   Values results;
   for (const TensorType& type : node.types) results.push_back(zeros(match.builder, type));
@@ -25,13 +28,16 @@ Rewritten empty_operand(const Match& match) {
   const Node& node = match.node;
   if (node.operands.empty()) return {};
   const std::span<const Value> operands = node.operands;
-  if (node.is<op::Dot, op::Gather, op::Convolution>() && is_empty(operands[0])) return zeros(match.builder, match.type());
+  if (node.is<op::Dot, op::Gather, op::Convolution>() && is_empty(operands[0]))
+    return zeros(match.builder, match.type());
   if (node.is<op::DynamicUpdateSlice>() && is_empty(operands[1])) return operands[0];
-  if (node.is<op::Scatter>() && is_empty(operands.back())) return Values(operands.begin(), operands.begin() + std::ssize(node.types));
+  if (node.is<op::Scatter>() && is_empty(operands.back()))
+    return Values(operands.begin(), operands.begin() + std::ssize(node.types));
   if (node.is<op::Pad>() && is_empty(operands[0])) return match.builder.broadcast(operands[1], match.type().dims);
   if (!node.is<op::Reduce>() || !is_empty(operands[0])) return {};
   Values results;
-  for (Value initial : operands.last(node.types.size())) results.push_back(match.builder.broadcast(initial, match.type().dims));
+  for (Value initial : operands.last(node.types.size()))
+    results.push_back(match.builder.broadcast(initial, match.type().dims));
   return results;
 }
 
@@ -45,7 +51,9 @@ Rewritten constant_is_splat(const op::Constant& constant, const Match& match) {
 }
 
 Rewritten moved_splat(const Match& match) {
-  if (!match.node.is<op::Reshape, op::Transpose, op::Slice, op::Reverse, op::Shift, op::Windows, op::DynamicSlice, op::Gather>()) return {};
+  if (!match.node.is<op::Reshape, op::Transpose, op::Slice, op::Reverse, op::Shift, op::Windows, op::DynamicSlice,
+                     op::Gather>())
+    return {};
   Value source = match.operand(0);
   if (source->is<op::Broadcast>()) source = source->operands[0];
   const bool is_canonical = match.node.is<op::Reshape>() && source == match.operand(0) && !splat_of(source);
@@ -59,7 +67,8 @@ Rewritten fold(const Match& match) {
   const auto is_small_constant = [](Value value) {
     return (value->is<op::Constant, op::Iota>() || splat_of(value)) && value.type().size() <= kLargestFolded;
   };
-  if (!is_foldable || match.type().size() > kLargestFolded || !std::ranges::all_of(node.operands, is_small_constant)) return {};
+  if (!is_foldable || match.type().size() > kLargestFolded || !std::ranges::all_of(node.operands, is_small_constant))
+    return {};
 
   Builder scratch(node.location);
   Values operands;

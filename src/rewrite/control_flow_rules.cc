@@ -48,7 +48,8 @@ Values spread(const Values& values, const std::vector<bool>& is_kept) {
 Region pruned(const Graph& graph, const std::vector<bool>& parameters, const std::vector<bool>& results) {
   Builder builder;
   Values replaced(graph.value_count());
-  for (Value parameter : kept(graph.parameters(), parameters)) replaced[parameter.id()] = builder.parameter(parameter.type());
+  for (Value parameter : kept(graph.parameters(), parameters))
+    replaced[parameter.id()] = builder.parameter(parameter.type());
   return builder.finish(kept(copy_graph(builder, graph, replaced), results));
 }
 
@@ -93,7 +94,8 @@ class Captures {
 
   Value inside(Builder& builder, const Values& parameters, Value value) const {
     if (!is_remade(value)) return parameters[positions_.at(value.id())];
-    return builder.add(value->operation, value->operands.empty() ? Values() : Values{inside(builder, parameters, value->operands[0])});
+    return builder.add(value->operation,
+                       value->operands.empty() ? Values() : Values{inside(builder, parameters, value->operands[0])});
   }
 
  private:
@@ -124,7 +126,8 @@ std::vector<std::pair<Value, Value>> hoist(Builder& outer, const Graph& region, 
     std::ranges::copy(outer.add(node->operation, operands, node->regions), outside.begin() + id);
     if (node->is<op::Constant>()) source_size[id] = node->types[0].size();
     const bool is_work = !node->operands.empty() && !is_renaming(*node);
-    std::fill_n(is_kept.begin() + id, node->types.size(), is_work && (node->is<op::Dot>() || node->types[0].size() <= std::max(source_size[id], kSmall)));
+    std::fill_n(is_kept.begin() + id, node->types.size(),
+                is_work && (node->is<op::Dot>() || node->types[0].size() <= std::max(source_size[id], kSmall)));
   }
 
   for (Value result : region.results()) is_read_inside[result.id()] = true;
@@ -132,7 +135,9 @@ std::vector<std::pair<Value, Value>> hoist(Builder& outer, const Graph& region, 
   for (size_t n = region.nodes().size(); n-- > 0;) {
     const Node& node = *region.nodes()[n];
     const Values results = node.results();
-    if (!node.has_side_effect && std::ranges::none_of(results, [&](Value result) { return is_read_inside[result.id()]; })) continue;
+    if (!node.has_side_effect &&
+        std::ranges::none_of(results, [&](Value result) { return is_read_inside[result.id()]; }))
+      continue;
     if (!results.empty() && is_kept[node.first_value_id])
       for (Value result : results) hoisted.emplace_back(result, outside[result.id()]);
     else
@@ -167,13 +172,15 @@ Rewritten loop_invariants(const op::While& op, const Match& match) {
   std::vector<Region> regions;
   for (size_t r = 0; r < 2; ++r) {
     const Graph& region = *loop.regions[r];
-    regions.push_back(make_region(loop.location, types_of(captures.operands()), [&](Builder& builder, const Values& parameters) {
-      Values replaced(region.value_count());
-      auto next = parameters.begin();
-      for (Value parameter : kept(region.parameters(), changes)) replaced[parameter.id()] = *next++;
-      for (const auto& [inner, outer] : hoisted[r]) replaced[inner.id()] = captures.inside(builder, parameters, outer);
-      return kept(copy_graph(builder, region, replaced), r == 0 ? std::vector<bool>() : changes);
-    }));
+    regions.push_back(
+        make_region(loop.location, types_of(captures.operands()), [&](Builder& builder, const Values& parameters) {
+          Values replaced(region.value_count());
+          auto next = parameters.begin();
+          for (Value parameter : kept(region.parameters(), changes)) replaced[parameter.id()] = *next++;
+          for (const auto& [inner, outer] : hoisted[r])
+            replaced[inner.id()] = captures.inside(builder, parameters, outer);
+          return kept(copy_graph(builder, region, replaced), r == 0 ? std::vector<bool>() : changes);
+        }));
   }
   Values results = spread(match.builder.add(op, captures.operands(), regions), changes);
   results.resize(loop.types.size());
@@ -191,7 +198,8 @@ Rewritten short_loop(const op::While& /*op*/, const Match& match) {
   bool is_pointwise = true, is_small = true, has_large = false;
   for (const Node* node : loop.regions[1]->nodes()) {
     if (node->is<op::Parameter, op::Constant>()) continue;
-    const bool on_small = std::ranges::all_of(node->operands, [](Value operand) { return operand.type().size() <= kSmall; });
+    const bool on_small =
+        std::ranges::all_of(node->operands, [](Value operand) { return operand.type().size() <= kSmall; });
     const bool is_opaque = node->is<op::While, op::Case, op::CustomCall>();
     is_small &= on_small && !is_opaque && node->types[0].size() <= kSmall;
     is_pointwise &= node->is<op::Elementwise, op::Broadcast>() || (on_small && !is_opaque);
@@ -202,7 +210,8 @@ Rewritten short_loop(const op::While& /*op*/, const Match& match) {
   if (counter->trips > 1 && (!fuses || counter->trips * cost > kLargestUnrolled)) return {};
 
   Values values = loop.operands;
-  for (int64_t trip = 0; trip < counter->trips; ++trip) std::ranges::copy(match.builder.inline_graph(*loop.regions[1], values), values.begin());
+  for (int64_t trip = 0; trip < counter->trips; ++trip)
+    std::ranges::copy(match.builder.inline_graph(*loop.regions[1], values), values.begin());
   values.resize(loop.types.size());
   return values;
 }
@@ -224,11 +233,12 @@ Rewritten branch_captures(const op::Case& op, const Match& match) {
 
   std::vector<Region> regions;
   for (const Region& region : node.regions) {
-    regions.push_back(make_region(node.location, types_of(captures.operands()), [&](Builder& builder, const Values& parameters) {
-      Values arguments;
-      for (Value operand : given) arguments.push_back(captures.inside(builder, parameters, operand));
-      return builder.inline_graph(*region, arguments);
-    }));
+    regions.push_back(
+        make_region(node.location, types_of(captures.operands()), [&](Builder& builder, const Values& parameters) {
+          Values arguments;
+          for (Value operand : given) arguments.push_back(captures.inside(builder, parameters, operand));
+          return builder.inline_graph(*region, arguments);
+        }));
   }
   Values operands = captures.operands();
   operands.insert(operands.begin(), match.operand(0));
@@ -246,14 +256,16 @@ constexpr Rule kRules[] = {
 
 std::span<const Rule> control_flow_rules() { return kRules; }
 
-Values add_without_unused_results(Builder& builder, const Node& node, const Values& operands, std::vector<bool> is_used) {
+Values add_without_unused_results(Builder& builder, const Node& node, const Values& operands,
+                                  std::vector<bool> is_used) {
   const bool is_loop = node.is<op::While>();
   if (is_loop) mark_needed_states(node, is_used);
   if (std::ranges::count(is_used, false) == 0) return builder.add(node.operation, operands, node.regions);
 
   const std::vector<bool> all, parameters = is_loop ? is_used : all;
   std::vector<Region> regions;
-  for (const Region& region : node.regions) regions.push_back(pruned(*region, parameters, is_loop && regions.empty() ? all : is_used));
+  for (const Region& region : node.regions)
+    regions.push_back(pruned(*region, parameters, is_loop && regions.empty() ? all : is_used));
   return spread(builder.add(node.operation, kept(operands, parameters), regions), is_used);
 }
 

@@ -24,8 +24,10 @@ Rewritten plain_broadcast(const op::Broadcast& op, const Match& match) {
   Builder& builder = match.builder;
   const Value source = match.operand(0);
   const Dims kept = non_unit_dims(source.dims());
-  if (std::ssize(kept) < source.rank()) return builder.broadcast(builder.reshape(source, pick(source.dims(), kept)), op.dims, pick(op.mapping, kept));
-  if (const auto* inner = source->as<op::Broadcast>()) return builder.broadcast(source->operands[0], op.dims, pick(op.mapping, inner->mapping));
+  if (std::ssize(kept) < source.rank())
+    return builder.broadcast(builder.reshape(source, pick(source.dims(), kept)), op.dims, pick(op.mapping, kept));
+  if (const auto* inner = source->as<op::Broadcast>())
+    return builder.broadcast(source->operands[0], op.dims, pick(op.mapping, inner->mapping));
   const bool only_adds_unit_dims = source.type().size() == match.type().size() && std::ranges::is_sorted(op.mapping);
   return only_adds_unit_dims && (op.dims.empty() || !splat_of(source)) ? builder.reshape(source, op.dims) : Value();
 }
@@ -44,9 +46,11 @@ Rewritten reshape_of_movement(const op::Reshape& op, const Match& match) {
 
 Rewritten plain_transpose(const op::Transpose& op, const Match& match) {
   const Value source = match.operand(0);
-  if (const auto* inner = source->as<op::Transpose>()) return match.builder.transpose(source->operands[0], pick(inner->permutation, op.permutation));
+  if (const auto* inner = source->as<op::Transpose>())
+    return match.builder.transpose(source->operands[0], pick(inner->permutation, op.permutation));
   if (const auto* inner = source->as<op::Broadcast>())
-    return match.builder.broadcast(source->operands[0], match.type().dims, pick(inverse_permutation(op.permutation), inner->mapping));
+    return match.builder.broadcast(source->operands[0], match.type().dims,
+                                   pick(inverse_permutation(op.permutation), inner->mapping));
   const bool keeps_order = std::ranges::is_sorted(pick(op.permutation, non_unit_dims(match.type().dims)));
   return keeps_order ? match.builder.reshape(source, match.type().dims) : Value();
 }
@@ -91,7 +95,9 @@ Rewritten static_dynamic_slice(const op::DynamicSlice& op, const Match& match) {
 
 Rewritten without_empty_pieces(const op::Concatenate& op, const Match& match) {
   Values pieces = match.node.operands;
-  return std::erase_if(pieces, [](Value piece) { return piece.type().size() == 0; }) ? match.builder.concatenate(pieces, op.dim) : Value();
+  return std::erase_if(pieces, [](Value piece) { return piece.type().size() == 0; })
+             ? match.builder.concatenate(pieces, op.dim)
+             : Value();
 }
 
 // A box of some array.
@@ -102,7 +108,8 @@ struct Box {
 
 Box box_of(Value value) {
   const auto* slice = value->as<op::Slice>();
-  if (slice && std::ranges::count(slice->stride, 1) == value.rank()) return {value->operands[0], slice->start, slice->limit};
+  if (slice && std::ranges::count(slice->stride, 1) == value.rank())
+    return {value->operands[0], slice->start, slice->limit};
   return {value, Dims(value.rank(), 0), value.dims()};
 }
 
@@ -124,15 +131,21 @@ Rewritten concatenate_is_shift(const op::Concatenate& op, const Match& match) {
   }
   const Run longest = std::ranges::max(runs, {}, &Run::length);
   // A shift reads the whole array where it can, so that all shifts of one array have the same source.
-  for (const auto [first, limit] : {std::pair{int64_t{0}, hull.array.dims()[op.dim]}, {hull.start[op.dim], hull.limit[op.dim]}}) {
+  for (const auto [first, limit] :
+       {std::pair{int64_t{0}, hull.array.dims()[op.dim]}, {hull.start[op.dim], hull.limit[op.dim]}}) {
     const int64_t size = limit - first, offset = longest.start - first - longest.position;
     for (bool wraps : {false, true}) {
-      const auto source = [&](int64_t i) { return first + (wraps ? ((i + offset) % size + size) % size : std::clamp<int64_t>(i + offset, 0, size - 1)); };
-      const auto fits = [&](const Run& run) { return source(run.position) == run.start && source(run.position + run.length - 1) == run.start + run.length - 1; };
+      const auto source = [&](int64_t i) {
+        return first + (wraps ? ((i + offset) % size + size) % size : std::clamp<int64_t>(i + offset, 0, size - 1));
+      };
+      const auto fits = [&](const Run& run) {
+        return source(run.position) == run.start && source(run.position + run.length - 1) == run.start + run.length - 1;
+      };
       if (!std::ranges::all_of(runs, fits)) continue;
       hull.start[op.dim] = first;
       hull.limit[op.dim] = limit;
-      return match.builder.add(op::Shift{op.dim, offset, position, wraps}, {match.builder.slice(hull.array, hull.start, hull.limit)});
+      return match.builder.add(op::Shift{op.dim, offset, position, wraps},
+                               {match.builder.slice(hull.array, hull.start, hull.limit)});
     }
   }
   return {};

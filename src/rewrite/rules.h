@@ -52,6 +52,7 @@ std::span<const Rule> expansion_rules();
 
 // A loop or case without the results that `is_used` does not mark, as far as nothing else in it needs them. The
 // values of those that are dropped are null.
-Values add_without_unused_results(Builder& builder, const Node& node, const Values& operands, std::vector<bool> is_used);
+Values add_without_unused_results(Builder& builder, const Node& node, const Values& operands,
+                                  std::vector<bool> is_used);
 
 }  // namespace treadle

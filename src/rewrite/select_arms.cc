@@ -30,7 +30,8 @@ class Arms {
     if (a == b) return x;
     auto& [descends, result] = pairs_.at({a.id(), b.id()});
     if (result) return result;
-    if (!descends || x->operation != a->operation || y->operation != b->operation) return result = builder.select(condition, x, y);
+    if (!descends || x->operation != a->operation || y->operation != b->operation)
+      return result = builder.select(condition, x, y);
     Values operands;
     for (size_t i = 0; i < a->operands.size(); ++i)
       operands.push_back(merge(builder, condition, a->operands[i], b->operands[i], x->operands[i], y->operands[i]));
@@ -58,7 +59,8 @@ class Arms {
   }
 
   void keep(Value value) {
-    if (private_.contains(value.node) && kept_.insert(value.node).second) std::ranges::for_each(value->operands, [&](Value operand) { keep(operand); });
+    if (private_.contains(value.node) && kept_.insert(value.node).second)
+      std::ranges::for_each(value->operands, [&](Value operand) { keep(operand); });
   }
 
   void pair_up(Value a, Value b) {
@@ -84,12 +86,14 @@ class Arms {
 };
 
 bool has_alike_arms(const Node& node) {
-  return node.is(ScalarOp::Select) && node.operands[1]->is<op::Elementwise>() && node.operands[1]->operation == node.operands[2]->operation;
+  return node.is(ScalarOp::Select) && node.operands[1]->is<op::Elementwise>() &&
+         node.operands[1]->operation == node.operands[2]->operation;
 }
 
 bool has_candidate(const Graph& graph) {
   return std::ranges::any_of(graph.nodes(), [](const Node* node) {
-    return has_alike_arms(*node) || std::ranges::any_of(node->regions, [](const Region& region) { return has_candidate(*region); });
+    return has_alike_arms(*node) ||
+           std::ranges::any_of(node->regions, [](const Region& region) { return has_candidate(*region); });
   });
 }
 
@@ -98,12 +102,15 @@ bool has_candidate(const Graph& graph) {
 Region merge_select_arms(const Region& graph) {
   if (!has_candidate(*graph)) return graph;
   const UseCounts uses(*graph);
-  return rebuild(*graph, [&](Builder& builder, const Node& node, const Values& operands, const std::vector<Region>&) -> std::optional<Values> {
-    if (!has_alike_arms(node)) return std::nullopt;
-    Arms arms(node, uses);
-    if (!arms.merging_pays()) return std::nullopt;
-    return Values{arms.merge(builder, operands[0], node.operands[1], node.operands[2], operands[1], operands[2])};
-  });
+  return rebuild(
+      *graph,
+      [&](Builder& builder, const Node& node, const Values& operands,
+          const std::vector<Region>&) -> std::optional<Values> {
+        if (!has_alike_arms(node)) return std::nullopt;
+        Arms arms(node, uses);
+        if (!arms.merging_pays()) return std::nullopt;
+        return Values{arms.merge(builder, operands[0], node.operands[1], node.operands[2], operands[1], operands[2])};
+      });
 }
 
 }  // namespace treadle

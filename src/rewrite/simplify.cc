@@ -24,7 +24,8 @@ uint64_t hash_of(const Node& node) {
 
 bool is_same(const Node& a, const Node& b) {
   const auto same_region = [](const Region& x, const Region& y) { return x == y || same_structure(*x, *y); };
-  return a.operands == b.operands && a.operation == b.operation && std::ranges::equal(a.regions, b.regions, same_region);
+  return a.operands == b.operands && a.operation == b.operation &&
+         std::ranges::equal(a.regions, b.regions, same_region);
 }
 
 class Simplifier final : public Builder {
@@ -39,9 +40,11 @@ class Simplifier final : public Builder {
     for (auto [entry, end] = known_.equal_range(hash); entry != end; ++entry)
       if (is_same(*entry->second, *node)) return entry->second->results();
 
-    for (auto rules : {constant_rules, arithmetic_rules, movement_rules, update_rules, control_flow_rules, expansion_rules})
+    for (auto rules :
+         {constant_rules, arithmetic_rules, movement_rules, update_rules, control_flow_rules, expansion_rules})
       for (const Rule& rule : rules())
-        if (Rewritten rewritten = rule.apply({*this, *node, pass_.options}); rewritten.values) return *std::move(rewritten.values);
+        if (Rewritten rewritten = rule.apply({*this, *node, pass_.options}); rewritten.values)
+          return *std::move(rewritten.values);
 
     const Node& added = append(std::move(node));
     if (!added.has_side_effect) known_.emplace(hash, &added);
@@ -87,7 +90,8 @@ Region simplify(const Region& graph, const RewriteOptions& options) { return Pas
 Region rewrite(const Region& graph, const RewriteOptions& options) {
   Region simple = simplify(graph, options);
   // Simplifying one loop can leave results of another unused.
-  if (const Region real = split_complex(simple); real != simple || has_control_flow(*simple)) simple = simplify(real, options);
+  if (const Region real = split_complex(simple); real != simple || has_control_flow(*simple))
+    simple = simplify(real, options);
   return tune(*merge_select_arms(simple), options);
 }
 

@@ -28,7 +28,8 @@ Value contract(Builder& builder, const Node& node, const Values& operands, const
 // The inputs with dim `d` cut into shares, and what is left over if no share length divides it.
 std::pair<Values, Values> cut_into_shares(Builder& builder, std::span<const Value> inputs, int64_t d) {
   Dims dims = inputs[0].dims();
-  const int64_t extent = dims[d], most = std::clamp<int64_t>(kShareLength / row_major_strides(dims)[d], 1, extent / kLeastShares);
+  const int64_t extent = dims[d],
+                most = std::clamp<int64_t>(kShareLength / row_major_strides(dims)[d], 1, extent / kLeastShares);
   int64_t length = most;
   while (length > most / 4 && extent % length != 0) --length;
   if (extent % length != 0) length = most;
@@ -42,13 +43,16 @@ std::pair<Values, Values> cut_into_shares(Builder& builder, std::span<const Valu
   return {shares, rest};
 }
 
-std::optional<Values> reduce_in_two_stages(Builder& builder, const Node& node, const Values& operands, const Region& region) {
+std::optional<Values> reduce_in_two_stages(Builder& builder, const Node& node, const Values& operands,
+                                           const Region& region) {
   Dims dims = node.as<op::Reduce>()->dims;
   std::ranges::sort(dims);
   const Value input = operands[0];
   const auto cut = std::ranges::find_if(dims, [&](int64_t d) { return input.dims()[d] >= kLeastShares; });
   const bool keeps_last = !dims.empty() && dims.back() != input.rank() - 1;
-  if (cut == dims.end() || input.type().size() < kLongInput || node.types[0].size() >= (keeps_last ? kFewColumns : kFewResults)) return std::nullopt;
+  if (cut == dims.end() || input.type().size() < kLongInput ||
+      node.types[0].size() >= (keeps_last ? kFewColumns : kFewResults))
+    return std::nullopt;
 
   const size_t count = node.types.size();
   Values initial(operands.end() - static_cast<int64_t>(count), operands.end()), neutral = initial;
@@ -70,13 +74,16 @@ std::optional<Values> reduce_in_two_stages(Builder& builder, const Node& node, c
 
 Region tune(const Graph& graph, const RewriteOptions& options) {
   const UseCounts uses(graph);
-  return rebuild(graph, [&](Builder& builder, const Node& node, const Values& operands, const std::vector<Region>& regions) -> std::optional<Values> {
-    if (node.is<op::Barrier>()) return operands;
-    if (options.strict) return std::nullopt;
-    if (node.is<op::Reduce>()) return reduce_in_two_stages(builder, node, operands, regions[0]);
-    if (options.has_fma && (node.is(Add) || node.is(Subtract))) return Rewritten(contract(builder, node, operands, uses)).values;
-    return std::nullopt;
-  });
+  return rebuild(graph,
+                 [&](Builder& builder, const Node& node, const Values& operands,
+                     const std::vector<Region>& regions) -> std::optional<Values> {
+                   if (node.is<op::Barrier>()) return operands;
+                   if (options.strict) return std::nullopt;
+                   if (node.is<op::Reduce>()) return reduce_in_two_stages(builder, node, operands, regions[0]);
+                   if (options.has_fma && (node.is(Add) || node.is(Subtract)))
+                     return Rewritten(contract(builder, node, operands, uses)).values;
+                   return std::nullopt;
+                 });
 }
 
 }  // namespace treadle

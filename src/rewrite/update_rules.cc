@@ -17,12 +17,14 @@ bool is_small_part(Value part, Value whole) { return 4 * part.type().size() <= w
 Values starts_of(const Node& update) { return {update.operands.begin() + 2, update.operands.end()}; }
 
 // The start for each dim of the array, if the indices name just one window.
-std::optional<Values> single_window_start(Builder& builder, const op::IndexingDims& indexing, Value array, Value indices) {
+std::optional<Values> single_window_start(Builder& builder, const op::IndexingDims& indexing, Value array,
+                                          Value indices) {
   const int64_t count = std::ssize(indexing.index_map);
   if (count == 0 || indices.type().size() != count) return std::nullopt;
   Values start(array.rank(), builder.integer(indices.element(), 0));
   const Value flat = builder.reshape(indices, {count});
-  for (int64_t k = 0; k < count; ++k) start[indexing.index_map[k]] = builder.reshape(builder.slice_along(flat, 0, k, k + 1), {});
+  for (int64_t k = 0; k < count; ++k)
+    start[indexing.index_map[k]] = builder.reshape(builder.slice_along(flat, 0, k, k + 1), {});
   return start;
 }
 
@@ -43,23 +45,28 @@ Rewritten scatter_of_one_window(const op::Scatter& op, const Match& match) {
 
   Dims window(array.rank(), 1);
   const Dims window_dims = other_dims(array.rank(), op.indexing.collapsed_dims, op.indexing.array_batch_dims);
-  for (size_t i = 0; i < window_dims.size(); ++i) window[window_dims[i]] = operands.back().dims()[op.indexing.window_dims[i]];
+  for (size_t i = 0; i < window_dims.size(); ++i)
+    window[window_dims[i]] = operands.back().dims()[op.indexing.window_dims[i]];
   Value is_inside = builder.integer(ElementType::Bool, 1);
   for (int64_t d : op.indexing.index_map) {
     const Value position = builder.convert((*start)[d], ElementType::U64);
-    is_inside = builder.apply(And, {is_inside, builder.apply(LessEqual, {position, builder.integer(ElementType::U64, array.dims()[d] - window[d])})});
+    is_inside = builder.apply(
+        And, {is_inside,
+              builder.apply(LessEqual, {position, builder.integer(ElementType::U64, array.dims()[d] - window[d])})});
   }
   Values arguments, results;
   for (Value each : operands.first(count)) arguments.push_back(builder.dynamic_slice(each, *start, window));
   for (Value update : operands.last(count)) arguments.push_back(builder.reshape(update, window));
   const Values combined = builder.map(*match.node.regions[0], arguments);
   for (size_t i = 0; i < count; ++i)
-    results.push_back(builder.dynamic_update_slice(operands[i], builder.select(is_inside, combined[i], arguments[i]), *start));
+    results.push_back(
+        builder.dynamic_update_slice(operands[i], builder.select(is_inside, combined[i], arguments[i]), *start));
   return results;
 }
 
 Value add_into(Builder& builder, Value array, Value part, const Values& start) {
-  return builder.dynamic_update_slice(array, builder.apply(Add, {builder.dynamic_slice(array, start, part.dims()), part}), start);
+  return builder.dynamic_update_slice(
+      array, builder.apply(Add, {builder.dynamic_slice(array, start, part.dims()), part}), start);
 }
 
 // array + sparse, where `sparse` is zero but for a small part.
@@ -67,8 +74,8 @@ Value add_sparse(Builder& builder, Value array, Value sparse) {
   const Values& operands = sparse->operands;
   if (sparse->is<op::DynamicUpdateSlice>() && is_zero(operands[0]) && is_small_part(operands[1], array))
     return add_into(builder, array, operands[1], starts_of(*sparse.node));
-  if (sparse->is<op::Scatter>() && operands.size() == 3 && is_zero(operands[0]) && binary_function(*sparse->regions[0]) == Add &&
-      is_small_part(operands[2], array))
+  if (sparse->is<op::Scatter>() && operands.size() == 3 && is_zero(operands[0]) &&
+      binary_function(*sparse->regions[0]) == Add && is_small_part(operands[2], array))
     return builder.add(sparse->operation, {array, operands[1], operands[2]}, sparse->regions)[0];
 
   const auto* pad = sparse->as<op::Pad>();
@@ -100,8 +107,10 @@ Value scatter_where(Builder& builder, Value condition, bool wanted, const Node& 
     mapping.push_back(indexing.index_batch_dims[batch - indexing.array_batch_dims.begin()]);
   }
   const Value outside = builder.integer(indices.element(), -1);
-  const Value masked = builder.select(builder.broadcast(condition->operands[0], indices.dims(), mapping), wanted ? indices : outside, wanted ? outside : indices);
-  return builder.add(op::Scatter{indexing, false, false}, {scatter.operands[0], masked, scatter.operands[2]}, scatter.regions)[0];
+  const Value masked = builder.select(builder.broadcast(condition->operands[0], indices.dims(), mapping),
+                                      wanted ? indices : outside, wanted ? outside : indices);
+  return builder.add(op::Scatter{indexing, false, false}, {scatter.operands[0], masked, scatter.operands[2]},
+                     scatter.regions)[0];
 }
 
 Rewritten select_of_update(const Match& match) {
@@ -110,12 +119,14 @@ Rewritten select_of_update(const Match& match) {
   for (bool wanted : {true, false}) {
     const Value updated = match.operand(wanted ? 1 : 2), array = match.operand(wanted ? 2 : 1);
     if (updated->operands.empty() || updated->operands[0] != array) continue;
-    if (updated->is<op::Scatter>() && updated->types.size() == 1) return scatter_where(builder, match.operand(0), wanted, *updated.node);
+    if (updated->is<op::Scatter>() && updated->types.size() == 1)
+      return scatter_where(builder, match.operand(0), wanted, *updated.node);
     if (!updated->is<op::DynamicUpdateSlice>()) continue;
     const Values start = starts_of(*updated.node);
     const Value part = updated->operands[1], old = builder.dynamic_slice(array, start, part.dims());
     const Value condition = builder.dynamic_slice(match.operand(0), start, part.dims());
-    return builder.dynamic_update_slice(array, builder.select(condition, wanted ? part : old, wanted ? old : part), start);
+    return builder.dynamic_update_slice(array, builder.select(condition, wanted ? part : old, wanted ? old : part),
+                                        start);
   }
   return {};
 }
