@@ -5,7 +5,7 @@
 namespace treadle::interp {
 namespace {
 
-// Calls add_products(sums, lhs, rhs) on pointers to numbers wider than the accumulator type, and rounds the sums.
+// Calls add_products(sums, lhs, rhs) on pointers to numbers of the accumulator type.
 Tensor contract(const Tensor& lhs, const Tensor& rhs, const TensorType& type, const auto& add_products) {
   const ElementType accumulator = accumulator_type(lhs.type().element, rhs.type().element, type.element);
   const auto in = [&]<typename Number>(Number zero) {
@@ -14,9 +14,13 @@ Tensor contract(const Tensor& lhs, const Tensor& rhs, const TensorType& type, co
                  numbers_of<Number>(converted(rhs, accumulator)).data());
     return converted(tensor_of(type.with(accumulator), sums), type.element);
   };
-  if (is(accumulator, kComplex)) return in(WideComplex{});
-  if (accumulator == ElementType::F64) return in(WideReal{});
-  return is(accumulator, kFloat) ? in(double{}) : in(uint64_t{});
+  switch (accumulator) {
+    case ElementType::F32: return in(float{});
+    case ElementType::F64: return in(double{});
+    case ElementType::C64: return in(std::complex<float>{});
+    case ElementType::C128: return in(std::complex<double>{});
+    default: return in(uint64_t{});
+  }
 }
 
 template <typename Number>

@@ -1,4 +1,4 @@
-// Tensors as vectors of C++ numbers: uint64_t for integers, and double, WideReal or WideComplex for the rest.
+// Tensors as vectors of C++ numbers: uint64_t for integers, and any float or complex type for the rest.
 #pragma once
 
 #include "interp/element.h"
@@ -16,7 +16,7 @@ std::vector<Number> numbers_of(const Tensor& tensor) {
     } else if constexpr (std::is_floating_point_v<Number>) {
       numbers[i] = decode_float(type, elements[i].bits);
     } else {
-      numbers[i] = complex_of(type, elements[i]);
+      numbers[i] = Number(complex_of(type, elements[i]));
     }
   }
   return numbers;

@@ -10,13 +10,18 @@ namespace {
 
 Tensors empty_results(const Inputs& inputs) { return {inputs.node.types.begin(), inputs.node.types.end()}; }
 
+// The order of a sum is open. A long one would gather too much error in order to be a fair reference, so it is rounded
+// only at the end.
+constexpr int64_t kLongestPlainSum = 256;
+
 // Folds elements of N arrays with a node's reducer, and stores into its N results.
 class Fold {
  public:
-  Fold(const Inputs& inputs, std::span<const Tensor> arrays)
+  Fold(const Inputs& inputs, std::span<const Tensor> arrays, int64_t length)
       : reducer_(inputs, 0),
         element_(inputs.result_type().element),
-        is_inexact_sum_(is(element_, kInexact) && binary_function(*inputs.node.regions[0]) == ScalarOp::Add),
+        is_long_sum_(length > kLongestPlainSum && is(element_, kInexact) &&
+                     binary_function(*inputs.node.regions[0]) == ScalarOp::Add),
         results_(empty_results(inputs)),
         sources_(arrays.begin(), arrays.end()),
         targets_(results_.begin(), results_.end()),
@@ -26,10 +31,10 @@ class Fold {
 
   void restart() {
     std::ranges::copy(initial_, state_.begin());
-    if (is_inexact_sum_) sum_ = complex_of(element_, initial_[0]);
+    if (is_long_sum_) sum_ = complex_of(element_, initial_[0]);
   }
   void include(int64_t position) {
-    if (is_inexact_sum_) {
+    if (is_long_sum_) {
       sum_ += complex_of(element_, sources_[0][position]);
       return;
     }
@@ -37,7 +42,7 @@ class Fold {
     std::ranges::copy(reducer_(state_), state_.begin());
   }
   void store(int64_t position) {
-    if (is_inexact_sum_) state_[0] = from_complex(element_, sum_);
+    if (is_long_sum_) state_[0] = from_complex(element_, sum_);
     for (size_t i = 0; i < targets_.size(); ++i) targets_[i].set(position, state_[i]);
   }
   const Tensors& results() const { return results_; }
@@ -45,8 +50,8 @@ class Fold {
  private:
   ScalarRegion reducer_;
   ElementType element_;
-  // The order of a sum is open, so the fairest reference is one that is rounded only at the end.
-  bool is_inexact_sum_;
+
+  bool is_long_sum_;
   WideComplex sum_;
   Tensors results_;
   std::vector<Elements> sources_, targets_;
@@ -57,7 +62,7 @@ std::span<const Tensor> arrays_of(const Inputs& inputs) { return {inputs.operand
 
 // Each result element folds the elements at `offsets` from its own start.
 Tensors fold_windows(const Inputs& inputs, std::span<const Tensor> arrays, const View& starts, const Dims& offsets) {
-  Fold fold(inputs, arrays);
+  Fold fold(inputs, arrays, std::ssize(offsets));
   int64_t position = 0;
   for_each_index(inputs.result_type().dims, [&](const Dims& index) {
     const int64_t start = starts(index);
@@ -88,8 +93,8 @@ Tensors evaluate(const op::ReduceWindow& reduce, const Inputs& inputs) {
 }
 
 Tensors evaluate(const op::Cumulative& cumulative, const Inputs& inputs) {
-  Fold fold(inputs, arrays_of(inputs));
   const Lines lines(inputs.result_type().dims, cumulative.dim);
+  Fold fold(inputs, arrays_of(inputs), lines.length);
   for (const int64_t start : lines.starts) {
     fold.restart();
     for (int64_t i = 0; i < lines.length; ++i) {

@@ -1,4 +1,1 @@
-if(NOT TARGET treadle_compiler)
-  return()
-endif()
 treadle_tests(random_programs compiler interp)
