@@ -1,9 +1,8 @@
 #include "cli/program.h"
 
-#include <charconv>
-
 #include "cli/files.h"
 #include "cli/report.h"
+#include "import/number_text.h"
 #include "runtime/thread_pool.h"
 
 namespace treadle::cli {
@@ -11,9 +10,8 @@ namespace {
 
 void set_threads(const std::string& text) {
   constexpr int kMostThreads = 1024;
-  int count = 0;
-  const char* end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, count).ptr != end || count < 1 || count > kMostThreads)
+  const int count = to_number<int>(text).value_or(0);
+  if (count < 1 || count > kMostThreads)
     throw InvalidInput("--threads is '{}'; give a number from 1 to {}", text, kMostThreads);
   set_thread_count(count);
 }

@@ -1,20 +1,18 @@
-#include <charconv>
 #include <filesystem>
 
 #include "cli/checks.h"
 #include "cli/files.h"
 #include "cli/npy.h"
 #include "cli/program.h"
+#include "import/number_text.h"
 #include "interp/interpreter.h"
 
 namespace treadle::cli {
 namespace {
 
 double parse_tolerance(const std::string& text) {
-  double tolerance = -1;
-  const char* end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, tolerance).ptr != end || !(tolerance >= 0))
-    throw InvalidInput("--tolerance is '{}'; give a number such as 1e-4", text);
+  const double tolerance = to_number<double>(text).value_or(-1);
+  if (!(tolerance >= 0)) throw InvalidInput("--tolerance is '{}'; give a number such as 1e-4", text);
   return tolerance;
 }
 

@@ -1,25 +1,15 @@
 #include "cli/values.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cstring>
 
 #include "cli/files.h"
 #include "cli/npy.h"
 #include "graph/printer.h"
+#include "import/number_text.h"
 
 namespace treadle::cli {
 namespace {
-
-int64_t part_count(const TensorType& type) { return type.bytes() / byte_width(real_type(type.element)); }
-
-template <typename Number>
-std::optional<Number> to_number(std::string_view text) {
-  if (text.starts_with('+')) text.remove_prefix(1);
-  Number number{};
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
-}
 
 // "2x3xf32"
 TensorType parse_type(std::string_view text) {
@@ -34,36 +24,6 @@ TensorType parse_type(std::string_view text) {
     throw InvalidInput("'{}' is not an element type; write an input as in 2x3xf32=1,2,3,4,5,6 or @a.npy", text);
   type.element = *element;
   return type;
-}
-
-void set_element(Tensor& tensor, int64_t position, std::string_view text) {
-  const ElementType element = tensor.type().element;
-  if (const std::optional<double> real = to_number<double>(text); real && is(element, kInexact))
-    return tensor.set_number(position, *real);
-  if (element == ElementType::Bool && (text == "true" || text == "false"))
-    return tensor.set_bits(position, text == "true");
-  const std::optional<uint64_t> bits =
-      is(element, kSigned) ? std::optional<uint64_t>(to_number<int64_t>(text)) : to_number<uint64_t>(text);
-  if (bits) tensor.set_bits(position, *bits);
-  if (!bits || static_cast<uint64_t>(tensor.integer(position)) != *bits)
-    throw InvalidInput("'{}' is not a value of type {}", text, element);
-}
-
-// One element stands for all. A complex element is two numbers.
-Tensor parse_elements(const TensorType& type, std::string_view text) {
-  constexpr std::string_view kSeparators = " \t\r\n,[]()";
-  std::vector<std::string_view> words;
-  for (size_t start = text.find_first_not_of(kSeparators); start != std::string_view::npos;) {
-    const size_t end = text.find_first_of(kSeparators, start);
-    words.push_back(text.substr(start, end - start));
-    start = text.find_first_not_of(kSeparators, end);
-  }
-  const int64_t count = part_count(type);
-  if (std::ssize(words) != count && std::ssize(words) != part_count({type.element, {}}))
-    throw InvalidInput("{} needs {} numbers, but got {}", type, count, words.size());
-  Tensor tensor(type);
-  for (int64_t i = 0; i < count; ++i) set_element(tensor, i, words[i % words.size()]);
-  return tensor;
 }
 
 Tensor read_raw(const TensorType& type, const std::string& path) {
@@ -81,13 +41,13 @@ class InputParser {
 
   void parse(const std::string& text) {
     const bool is_number = to_number<double>(text) || text == "true" || text == "false";
-    if (is_number) return add(parse_elements({declared_element().value_or(ElementType::F32), {}}, text));
+    if (is_number) return add(parse_elements({declared_element().value_or(ElementType::F32), {}}, text, {}));
     if (text.find_first_of("@+*") == 0) return add_arrays(text[0], text.substr(1));
     const size_t equals = text.find('=');
     const TensorType type = parse_type(std::string_view(text).substr(0, equals));
     if (equals == std::string::npos) return inputs_.push_back({type, std::nullopt});
     const std::string values = text.substr(equals + 1);
-    add(values.starts_with('@') ? read_raw(type, values.substr(1)) : parse_elements(type, values));
+    add(values.starts_with('@') ? read_raw(type, values.substr(1)) : parse_elements(type, values, {}));
   }
 
   const std::vector<Input>& inputs() const { return inputs_; }
@@ -163,7 +123,7 @@ std::string format_value(const Tensor& tensor, int64_t limit) {
 
 Tensor RandomValues::operator()(const TensorType& type) {
   Tensor tensor(type);
-  const int64_t count = part_count(type);
+  const int64_t count = type.bytes() / byte_width(real_type(type.element));
   const ElementType part = real_type(type.element);
   if (part == ElementType::F32) {
     std::generate_n(reinterpret_cast<float*>(tensor.data()), count, [&] { return normal_(engine_); });

@@ -1,5 +1,6 @@
 #include "import/import.h"
 
+#include "import/hlo/reader.h"
 #include "import/lower/importer.h"
 #include "import/mlir/reader.h"
 #include "import/saved_text.h"
@@ -28,7 +29,8 @@ std::vector<TensorType> argument_types(const source::Function& function, const I
 source::Program read_program(std::string_view source, const std::string& file_name) {
   if (is_mlir_bytecode(source)) return read_mlir_bytecode(source, file_name);
   std::string text = decode_text(source);
-  source::Program program = read_mlir_text(std::move(text), file_name);
+  source::Program program =
+      is_hlo_text(text) ? hlo::read_text(text, file_name) : read_mlir_text(std::move(text), file_name);
   if (program.functions.empty())
     throw InvalidInput("{} holds no function; expected StableHLO text or bytecode, or HLO text", file_name);
   return program;

@@ -10,7 +10,6 @@ namespace {
 
 using enum ScalarOp;
 
-Array abs(Array x) { return call(Abs, x); }
 Array fma(Array a, auto b, auto c) { return call(MultiplyAdd, a, b, c); }
 Array is_infinite(Array x) { return equal(abs(x), INFINITY); }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "rewrite/array.h"
+#include "graph/formula.h"
 
 namespace treadle::formula {
 

@@ -1,6 +1,6 @@
 // The generators of Salmon et al., "Parallel random numbers: as easy as 1, 2, 3", with their outputs laid out as XLA
 // lays them out. The state is a key and then a counter. Types below 32 bits keep the low bits of a word each.
-#include "rewrite/array.h"
+#include "graph/formula.h"
 #include "rewrite/expansions.h"
 
 namespace treadle {

@@ -1,5 +1,5 @@
 // A sort by keys goes to the runtime's radix sort. Any other comparator is inlined into a merge sort.
-#include "rewrite/array.h"
+#include "graph/formula.h"
 #include "rewrite/expansions.h"
 #include "rewrite/sort_keys.h"
 #include "runtime/routines/routines.h"

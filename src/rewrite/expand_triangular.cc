@@ -2,7 +2,7 @@
 // to come are zero, so each step can take a product with the whole result.
 #include <cmath>
 
-#include "rewrite/array.h"
+#include "graph/formula.h"
 #include "rewrite/expansions.h"
 
 namespace treadle {

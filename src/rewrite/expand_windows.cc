@@ -1,5 +1,5 @@
 // The ops on sliding windows, in terms of op::Windows, which only says where each element of each window comes from.
-#include "rewrite/array.h"
+#include "graph/formula.h"
 #include "rewrite/expansions.h"
 
 namespace treadle {

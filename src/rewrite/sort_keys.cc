@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <map>
 
-#include "rewrite/array.h"
+#include "graph/formula.h"
 
 namespace treadle {
 namespace {

@@ -14,7 +14,8 @@ struct Registry {
   }
 
   std::mutex mutex;
-  std::unordered_map<std::string, CallHandler> handlers = {{kFftTarget, bind_fft}, {kSortTarget, bind_sort}};
+  std::unordered_map<std::string, CallHandler> handlers = {
+      {kFftTarget, bind_fft}, {kSortTarget, bind_sort}, {kRandomStateTarget, bind_random_state}};
 };
 
 // Never destroyed: a handler may hold objects of a Python interpreter that is gone by then.

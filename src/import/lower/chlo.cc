@@ -18,23 +18,23 @@ class Widened {
                    operand.type());
   }
 
-  Expr operator[](size_t operand) const { return site_.expr(operand).to(is(element_, kComplex) ? C128 : F64); }
+  Array operator[](size_t operand) const { return site_.array(operand).as(is(element_, kComplex) ? C128 : F64); }
   double tolerance() const { return std::ldexp(1.0, -info(real_type(element_)).mantissa_bits - 10); }
-  Values narrowed(const Expr& result) const { return {result.to(element_).value()}; }
+  Values narrowed(Array result) const { return {result.as(element_)}; }
 
  private:
   const Site& site_;
   ElementType element_;
 };
 
-Rule elementary(const char* name, Expr (*function)(const Expr&)) {
+Rule elementary(const char* name, Array (*function)(Array)) {
   return {name, 1, [function](const Site& site) {
             const Widened x(site, kInexact);
             return x.narrowed(function(x[0]));
           }};
 }
 
-Rule series(const char* name, Expr (*function)(const Expr&, double)) {
+Rule series(const char* name, Array (*function)(Array, double)) {
   return {name, 1, [function](const Site& site) {
             const Widened x(site, kFloat);
             return x.narrowed(function(x[0], x.tolerance()));
@@ -53,55 +53,55 @@ Values polygamma(const Site& site) {
 
 // Works on the bits alone, so that it steps through subnormals even where arithmetic flushes them.
 Values next_after(const Site& site) {
-  const Expr from = site.expr(0);
-  const Expr to = site.expr(1);
+  const Array from = site.array(0);
+  const Array to = site.array(1);
   const int width = bit_width(from.element());
-  site.require(is(from.element(), kFloat) && from.element() == to.element(), "does not accept {}", to.value().type());
+  site.require(is(from.element(), kFloat) && from.element() == to.element(), "does not accept {}", to.type());
   if (width == 6 || from.element() == F8E8M0FNU) site.unsupported(fmt::format("on {}", from.element()));
-  const Expr a = from.bitcast(integer_type(width, false));
-  const Expr b = to.bitcast(a.element());
-  const Expr sign_bit = a.constant_bits(uint64_t{1} << (width - 1));
-  const Expr a_size = a & (sign_bit - 1);
-  const Expr b_size = b & (sign_bit - 1);
-  Expr next = select((a_size > b_size) | ((a ^ b) >= sign_bit), a - 1, a + 1);
-  if (info(from.element()).specials == FloatSpecials::NanNegativeZero) next = select(next == sign_bit, 0, next);
-  next = select(a_size == 0, (b & sign_bit) | 1, next);
-  next = select((a == b) | ((a_size | b_size) == 0), b, next);
-  return {select((from != from) | (to != to), NAN, next.bitcast(from.element())).value()};
+  const Array a = from.bitcast(integer_type(width, false));
+  const Array b = to.bitcast(a.element());
+  const Array sign_bit = a.like(uint64_t{1} << (width - 1));
+  const Array a_size = a & (sign_bit - 1);
+  const Array b_size = b & (sign_bit - 1);
+  Array next = select((a_size > b_size) | ((a ^ b) >= sign_bit), a - 1, a + 1);
+  if (info(from.element()).specials == FloatSpecials::NanNegativeZero) next = select(equal(next, sign_bit), 0, next);
+  next = select(equal(a_size, 0), (b & sign_bit) | 1, next);
+  next = select(equal(a, b) | equal((a_size | b_size), 0), b, next);
+  return {select(not_equal(from, from) | not_equal(to, to), NAN, next.bitcast(from.element()))};
 }
 
 // The upper half of the double-width product.
 Values multiply_high(const Site& site) {
-  const Expr a = site.expr(0);
-  const Expr b = site.expr(1);
+  const Array a = site.array(0);
+  const Array b = site.array(1);
   const ElementType element = a.element();
-  site.require(is(element, kInteger) && b.element() == element, "does not accept {}", b.value().type());
+  site.require(is(element, kInteger) && b.element() == element, "does not accept {}", b.type());
   if (const int width = bit_width(element); width < 64) {
     const ElementType wide = integer_type(2 * width, is(element, kSigned));
-    return {((a.to(wide) * b.to(wide)) >> width).to(element).value()};
+    return {((a.as(wide) * b.as(wide)) >> width).as(element)};
   }
-  const auto low = [](const Expr& x) { return x & UINT32_MAX; };
-  const Expr middle = (a >> 32) * low(b) + ((low(a) * low(b)) >> 32);
-  const Expr high = (a >> 32) * (b >> 32) + (middle >> 32) + ((low(a) * (b >> 32) + low(middle)) >> 32);
-  return {(is(element, kSigned) ? high - select(a < 0, b, 0) - select(b < 0, a, 0) : high).value()};
+  const auto low = [](Array x) { return x & int64_t{UINT32_MAX}; };
+  const Array middle = (a >> 32) * low(b) + ((low(a) * low(b)) >> 32);
+  const Array high = (a >> 32) * (b >> 32) + (middle >> 32) + ((low(a) * (b >> 32) + low(middle)) >> 32);
+  return {(is(element, kSigned) ? high - select(a < 0, b, 0) - select(b < 0, a, 0) : high)};
 }
 
 Values conjugate(const Site& site) {
-  const Expr z = site.expr(0);
-  return {is(z.element(), kComplex) ? complex(real(z), -imag(z)).value() : z.value()};
+  const Array z = site.array(0);
+  return {is(z.element(), kComplex) ? complex(real(z), -imag(z)) : z};
 }
 
 Values square(const Site& site) {
-  const Expr z = site.expr(0);
-  if (!is(z.element(), kComplex)) return {(z * z).value()};
-  const Expr x = real(z);
-  const Expr y = imag(z);
-  return {complex(select(abs(x) == abs(y), 0 * sign(x * x), (x - y) * (x + y)), 2 * (x * y)).value()};
+  const Array z = site.array(0);
+  if (!is(z.element(), kComplex)) return {(z * z)};
+  const Array x = real(z);
+  const Array y = imag(z);
+  return {complex(select(equal(abs(x), abs(y)), 0 * sign(x * x), (x - y) * (x + y)), 2 * (x * y))};
 }
 
 // Some narrow types have no infinity to compare with.
-Expr with_infinity(const Site& site) {
-  return bit_width(site.operand(0).element()) < 16 ? site.expr(0).to(F32) : site.expr(0);
+Array with_infinity(const Site& site) {
+  return bit_width(site.operand(0).element()) < 16 ? site.array(0).as(F32) : site.array(0);
 }
 
 // Operands broadcast as in NumPy, unless `broadcast_dimensions` places those of lower rank.
@@ -158,9 +158,9 @@ Rules chlo_rules() {
       {"chlo.mulhi", 2, multiply_high},
       {"chlo.conj", 1, conjugate},
       {"chlo.square", 1, square},
-      {"chlo.is_inf", 1, [](S site) { return Values{(abs(with_infinity(site)) == INFINITY).value()}; }},
-      {"chlo.is_pos_inf", 1, [](S site) { return Values{(with_infinity(site) == INFINITY).value()}; }},
-      {"chlo.is_neg_inf", 1, [](S site) { return Values{(with_infinity(site) == -INFINITY).value()}; }},
+      {"chlo.is_inf", 1, [](S site) { return Values{equal(abs(with_infinity(site)), INFINITY)}; }},
+      {"chlo.is_pos_inf", 1, [](S site) { return Values{equal(with_infinity(site), INFINITY)}; }},
+      {"chlo.is_neg_inf", 1, [](S site) { return Values{equal(with_infinity(site), -INFINITY)}; }},
       {"chlo.constant", 0, [](S site) { return Values{constant(site)}; }},
       {"chlo.constant_like", 1,
        [](S site) { return Values{site.builder().broadcast(constant(site), site.operand(0).dims())}; }},

@@ -104,10 +104,10 @@ struct Scan {
     if (length == 0) return initial;
     initial.push_back(site.builder().integer(ElementType::S64, 0));
     Values results = build_loop(site, initial, [&](size_t region, const Values& state) {
-      const Expr count(site.builder(), state.back());
-      if (region == 0) return Values{(count < count.constant_bits(length)).value()};
-      const Expr position = reverse ? count.constant_bits(length - 1) - count : count;
-      return concatenated(step(site, position.value(), state), {(count + 1).value()});
+      const Array count(site.builder(), state.back());
+      if (region == 0) return Values{(count < count.like(length))};
+      const Array position = reverse ? count.like(length - 1) - count : count;
+      return concatenated(step(site, position, state), {(count + 1)});
     });
     results.pop_back();
     return results;

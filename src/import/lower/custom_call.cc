@@ -117,6 +117,17 @@ Values call_handler(const Site& site, std::string target) {
   return results;
 }
 
+// HLO's bitcast keeps the bytes in memory, so what it does depends on the layouts.
+Values layout_bitcast(const Site& site) {
+  Builder& builder = site.builder();
+  const TensorType& result = site.static_result();
+  const Dims order = memory_order(site, "result_layouts", 0, result);
+  const Value memory =
+      builder.transpose(site.operand(0), memory_order(site, "operand_layouts", 0, site.operand(0).type()));
+  const Value reshaped = builder.reshape(builder.bitcast(memory, result.element), pick(result.dims, order));
+  return {builder.transpose(reshaped, inverse_permutation(order))};
+}
+
 // Older exports wrap the ops of other dialects, as "mhlo.topk" with its attributes in "mhlo.attributes".
 Values custom_call(const Site& site) {
   const std::string target(site.text("call_target_name"));
@@ -178,6 +189,7 @@ Rules custom_call_rules() {
   // The default tolerances are upstream's, which differ between the ops and the custom calls.
   return {
       {"custom_call", kVariadic, custom_call},
+      {"bitcast", 1, layout_bitcast},
       {"@shape_assertion", kVariadic, shape_assertion},
       {"@dce_sink", kVariadic, [](S) { return Values(); }},
       {"@AllocateBuffer", 0, [](S site) { return Values{site.builder().splat(site.static_result(), 0)}; }},

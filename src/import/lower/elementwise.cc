@@ -14,22 +14,23 @@ void require_same_type(const Site& site, Value a, Value b) {
 }
 
 Values compare(const Site& site) {
-  using Comparison = Expr (*)(const Expr&, const Expr&);
-  constexpr Comparison kComparisons[] = {operator==, operator!=, operator>=, operator>, operator<=, operator<};
+  using Comparison = Array (*)(Array, Array);
+  constexpr Comparison kComparisons[] = {formula::equal, formula::not_equal, formula::operator>=, formula::operator>,
+                                         formula::operator<=, formula::operator<};
   const Comparison comparison = kComparisons[site.choice("comparison_direction", {"EQ", "NE", "GE", "GT", "LE", "LT"})];
   require_same_type(site, site.operand(0), site.operand(1));
-  if (site.attribute("compare_type").text() != "TOTALORDER") return {comparison(site.expr(0), site.expr(1)).value()};
-  const Expr lhs = total_order_key(site.expr(0));
-  return {comparison(lhs, total_order_key(site.expr(1))).value()};
+  if (site.attribute("compare_type").text() != "TOTALORDER") return {comparison(site.array(0), site.array(1))};
+  const Array lhs = total_order_key(site.array(0));
+  return {comparison(lhs, total_order_key(site.array(1)))};
 }
 
 Values select_elements(const Site& site) {
   require_same_type(site, site.operand(1), site.operand(2));
-  return {select(site.expr(0), site.expr(1), site.expr(2)).value()};
+  return {select(site.array(0), site.array(1), site.array(2))};
 }
 
 Values clamp(const Site& site) {
-  return {apply(ScalarOp::Minimum, {apply(ScalarOp::Maximum, {site.expr(1), site.expr(0)}), site.expr(2)}).value()};
+  return {call(ScalarOp::Minimum, call(ScalarOp::Maximum, site.array(1), site.array(0)), site.array(2))};
 }
 
 Dims with_last(const Dims& dims, int64_t size) { return joined(dims, std::array{size}); }
@@ -41,8 +42,8 @@ ElementType bits_type(const Site& site, ElementType element) {
 }
 
 // How far each piece along the last dim is from the lowest bit of the whole.
-Expr piece_shifts(Builder& builder, const TensorType& type, ElementType piece) {
-  return Expr(builder, builder.iota(type, type.rank() - 1)) * bit_width(piece);
+Array piece_shifts(Builder& builder, const TensorType& type, ElementType piece) {
+  return Array(builder, builder.iota(type, type.rank() - 1)) * bit_width(piece);
 }
 
 Value split_bits(const Site& site, Value whole, ElementType piece) {
@@ -50,9 +51,9 @@ Value split_bits(const Site& site, Value whole, ElementType piece) {
   const Value bits = builder.bitcast(whole, bits_type(site, whole.element()));
   const Dims dims = with_last(whole.dims(), bit_width(whole.element()) / bit_width(piece));
   const Value copies = builder.broadcast(bits, dims, sequence(whole.rank()));
-  Expr pieces = Expr(builder, copies) >> piece_shifts(builder, copies.type(), piece);
+  Array pieces = Array(builder, copies) >> piece_shifts(builder, copies.type(), piece);
   if (piece == Bool) pieces = pieces & 1;
-  return pieces.to(bits_type(site, piece)).bitcast(piece).value();
+  return pieces.as(bits_type(site, piece)).bitcast(piece);
 }
 
 Value join_bits(const Site& site, Value pieces, ElementType whole) {
@@ -61,10 +62,9 @@ Value join_bits(const Site& site, Value pieces, ElementType whole) {
   const ElementType bits = bits_type(site, whole);
   site.require(pieces.rank() > 0 && pieces.dims().back() == bit_width(whole) / bit_width(piece),
                "cannot make {} from the last dim of {}", whole, pieces.type());
-  const Expr widened = Expr(builder, pieces).bitcast(bits_type(site, piece)).to(bits);
-  const Expr placed = widened << piece_shifts(builder, pieces.type().with(bits), piece);
-  return builder.bitcast(builder.reduce(placed.value(), builder.integer(bits, 0), ScalarOp::Or, {pieces.rank() - 1}),
-                         whole);
+  const Array widened = Array(builder, pieces).bitcast(bits_type(site, piece)).as(bits);
+  const Array placed = widened << piece_shifts(builder, pieces.type().with(bits), piece);
+  return builder.bitcast(builder.reduce(placed, builder.integer(bits, 0), ScalarOp::Or, {pieces.rank() - 1}), whole);
 }
 
 Value change_width(const Site& site, Value value, ElementType element) {
@@ -86,8 +86,8 @@ Values bitcast_convert(const Site& site) {
   if (bit_width(from) > bit_width(to)) dims.push_back(bit_width(from) / bit_width(to));
   if (bit_width(from) < bit_width(to) && !dims.empty()) dims.pop_back();
   if (is(from, kComplex)) {
-    const auto column = [&](const Expr& part) { return builder.reshape(part.value(), with_last(value.dims(), 1)); };
-    value = builder.concatenate({column(real(site.expr(0))), column(imag(site.expr(0)))}, value.rank());
+    const auto column = [&](Array part) { return builder.reshape(part, with_last(value.dims(), 1)); };
+    value = builder.concatenate({column(real(site.array(0))), column(imag(site.array(0)))}, value.rank());
   }
   if (const int64_t pieces = bit_width(real_type(to)) / bit_width(value.element()); pieces > 1)
     value = builder.reshape(value, {value.type().size() / pieces, pieces});
@@ -101,49 +101,50 @@ Values bitcast_convert(const Site& site) {
 }
 
 // Rounds the mantissa to nearest, ties to even, then sends exponents out of range to infinity or zero.
-Expr with_precision(const Expr& x, int64_t exponent_bits, int64_t mantissa_bits) {
+Array with_precision(Array x, int64_t exponent_bits, int64_t mantissa_bits) {
   const ElementInfo& format = info(x.element());
-  Expr bits = x.bitcast(integer_type(format.bits, false));
+  Array bits = x.bitcast(integer_type(format.bits, false));
   if (mantissa_bits < format.mantissa_bits) {
     const int64_t dropped = format.mantissa_bits - mantissa_bits;
     const uint64_t last_kept = uint64_t{1} << dropped;
-    const Expr is_odd = (bits >> bits.constant_bits(dropped)) & 1;
-    bits = (bits + is_odd + bits.constant_bits(last_kept / 2 - 1)) & bits.constant_bits(-last_kept);
+    const Array is_odd = (bits >> bits.like(dropped)) & 1;
+    bits = (bits + is_odd + bits.like(last_kept / 2 - 1)) & bits.like(-last_kept);
   }
   if (exponent_bits < format.exponent_bits) {
-    const auto exponent_field = [&](uint64_t biased) { return bits.constant_bits(biased << format.mantissa_bits); };
+    const auto exponent_field = [&](uint64_t biased) { return bits.like(biased << format.mantissa_bits); };
     const uint64_t reduced_bias = (uint64_t{1} << (exponent_bits - 1)) - 1;
-    const Expr infinity = exponent_field((uint64_t{1} << format.exponent_bits) - 1);
-    const Expr exponent = bits & infinity;
-    const Expr zero = bits & exponent_field(uint64_t{1} << format.exponent_bits);
+    const Array infinity = exponent_field((uint64_t{1} << format.exponent_bits) - 1);
+    const Array exponent = bits & infinity;
+    const Array zero = bits & exponent_field(uint64_t{1} << format.exponent_bits);
     bits = select(exponent > exponent_field(format.bias + reduced_bias), zero | infinity, bits);
     bits = select(exponent <= exponent_field(format.bias - reduced_bias), zero, bits);
   }
-  return select(x != x, x, bits.bitcast(x.element()));
+  // Without a mantissa there is no NaN.
+  return select(not_equal(x, x), mantissa_bits > 0 ? x : x.like(INFINITY), bits.bitcast(x.element()));
 }
 
 Values reduce_precision(const Site& site) {
-  const Expr x = site.expr(0);
+  const Array x = site.array(0);
   const int64_t exponent_bits = site.integer("exponent_bits");
   const int64_t mantissa_bits = site.integer("mantissa_bits");
-  site.require(is(x.element(), kFloat), "does not accept {}", x.value().type());
+  site.require(is(x.element(), kFloat), "does not accept {}", x.type());
   site.require(exponent_bits >= 1 && mantissa_bits >= 0, "has the format e{}m{}", exponent_bits, mantissa_bits);
   const ElementInfo& format = info(x.element());
-  if (exponent_bits >= format.exponent_bits && mantissa_bits >= format.mantissa_bits) return {x.value()};
-  const Expr ieee = format.specials == FloatSpecials::Ieee ? x : x.to(F32);
+  if (exponent_bits >= format.exponent_bits && mantissa_bits >= format.mantissa_bits) return {x};
+  const Array ieee = format.specials == FloatSpecials::Ieee ? x : x.as(F32);
   const int64_t kept_exponent =
       exponent_bits < format.exponent_bits ? exponent_bits : info(ieee.element()).exponent_bits;
-  return {with_precision(ieee, kept_exponent, mantissa_bits).to(x.element()).value()};
+  return {with_precision(ieee, kept_exponent, mantissa_bits).as(x.element())};
 }
 
 }  // namespace
 
-Expr total_order_key(const Expr& x) {
+Array total_order_key(Array x) {
   if (!is(x.element(), kFloat)) return x;
-  const Expr wide = bit_width(x.element()) < 16 ? x.to(F32) : x;
+  const Array wide = bit_width(x.element()) < 16 ? x.as(F32) : x;
   const int width = bit_width(wide.element());
-  const Expr bits = wide.bitcast(integer_type(width, true));
-  return select(bits < 0, bits ^ bits.constant_bits((uint64_t{1} << (width - 1)) - 1), bits);
+  const Array bits = wide.bitcast(integer_type(width, true));
+  return select(bits < 0, bits ^ bits.like((uint64_t{1} << (width - 1)) - 1), bits);
 }
 
 Rules elementwise_rules() {
@@ -151,7 +152,7 @@ Rules elementwise_rules() {
       {"bitcast_convert", 1, bitcast_convert},
       {"clamp", 3, clamp},
       {"compare", 2, compare},
-      {"convert", 1, [](const Site& site) { return Values{site.expr(0).to(site.declared().element).value()}; }},
+      {"convert", 1, [](const Site& site) { return Values{site.array(0).as(site.declared().element)}; }},
       {"reduce_precision", 1, reduce_precision},
       {"select", 3, select_elements},
   };

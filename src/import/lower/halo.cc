@@ -1,5 +1,6 @@
 // The halo ops of Enzyme-JAX, which Reactant's exports may hold. All act along the attribute `dimension`.
 #include "import/lower/rules.h"
+#include "import/mlir/reader.h"
 
 namespace treadle::lower {
 namespace {
@@ -14,6 +15,7 @@ class Halo {
         size_(array_.dims()[dim_]) {}
 
   Values rotate() const { return {shifted(amount("amount"), size_)}; }
+  Values rotate_right() const { return {shifted(-amount("amount"), size_)}; }
   Values wrap() const { return {shifted(-amount("lhs"), amount("lhs") + size_ + amount("rhs"))}; }
 
   Values extend() const {
@@ -39,8 +41,8 @@ class Halo {
     });
   }
 
-  Values multi_pad() const {
-    const int64_t total = amount("amount");
+  Values multi_pad(std::string_view amount_name) const {
+    const int64_t total = amount(amount_name);
     return each(total, [&](int64_t i) {
       Dims low(array_.rank());
       Dims high(array_.rank());
@@ -78,12 +80,15 @@ class Halo {
 Values update_without_corners(const Site& site) {
   const Value array = site.operand(0);
   const auto inside = [&](std::string_view dim, std::string_view start, std::string_view limit) {
-    const Expr position(site.builder(), site.builder().iota(array.type().with(ElementType::S64), site.integer(dim)));
-    return (position >= position.constant_bits(site.integer(start))) &
-           (position < position.constant_bits(site.integer(limit)));
+    const Array position(site.builder(), site.builder().iota(array.type().with(ElementType::S64), site.integer(dim)));
+    return (position >= position.like(site.integer(start))) & (position < position.like(site.integer(limit)));
   };
-  return {
-      select(inside("dimensionX", "x1", "x2") | inside("dimensionY", "y1", "y2"), site.expr(1), site.expr(0)).value()};
+  return {select(inside("dimensionX", "x1", "x2") | inside("dimensionY", "y1", "y2"), site.array(1), site.array(0))};
+}
+
+// On sharded axes the ops arrive as custom calls, configured by a string such as "dimension=1,amount=2".
+Site configured(const Site& site) {
+  return site.with(site.operands(), read_mlir_attribute(fmt::format("{{{}}}", site.text("backend_config"))));
 }
 
 }  // namespace
@@ -96,8 +101,12 @@ Rules halo_rules() {
       {"enzymexla.extend", 1, [](S site) { return Halo(site).extend(); }},
       {"enzymexla.multi_rotate", 1, [](S site) { return Halo(site).multi_rotate(); }},
       {"enzymexla.multi_slice", 1, [](S site) { return Halo(site).multi_slice(); }},
-      {"enzymexla.multi_pad", 2, [](S site) { return Halo(site).multi_pad(); }},
+      {"enzymexla.multi_pad", 2, [](S site) { return Halo(site).multi_pad("amount"); }},
       {"enzymexla.update_without_corners", 2, update_without_corners},
+      {"@_SPMDInternalOp_RotateRight", 1, [](S site) { return Halo(configured(site)).rotate_right(); }},
+      {"@_SPMDInternalOp_MultiRotate", 1, [](S site) { return Halo(configured(site)).multi_rotate(); }},
+      {"@_SPMDInternalOp_MultiSlice", 1, [](S site) { return Halo(configured(site)).multi_slice(); }},
+      {"@_SPMDInternalOp_MultiPad", 2, [](S site) { return Halo(configured(site)).multi_pad("amt"); }},
   };
 }
 

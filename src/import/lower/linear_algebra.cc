@@ -85,11 +85,11 @@ Value split_into_groups(const Site& site, const Dims& leading_dims, int64_t ragg
   const Dims mapping = joined(sizes.rank() == 1 ? Dims() : leading_dims, std::array{int64_t{lhs.rank()}});
   const Value ends = builder.add(op::Cumulative{sizes.rank() - 1, false}, {sizes, builder.integer(sizes.element(), 0)},
                                  {binary_region(ScalarOp::Add, sizes.element())})[0];
-  const Expr end(builder, builder.broadcast(ends, dims, mapping));
-  const Expr start = end - Expr(builder, builder.broadcast(sizes, dims, mapping));
-  const Expr position(builder, builder.iota({sizes.element(), dims}, ragged_dim));
-  const Expr copies(builder, builder.broadcast(lhs, dims, sequence(lhs.rank())));
-  return select((start <= position) & (position < end), copies, 0).value();
+  const Array end(builder, builder.broadcast(ends, dims, mapping));
+  const Array start = end - Array(builder, builder.broadcast(sizes, dims, mapping));
+  const Array position(builder, builder.iota({sizes.element(), dims}, ragged_dim));
+  const Array copies(builder, builder.broadcast(lhs, dims, sequence(lhs.rank())));
+  return select((start <= position) & (position < end), copies, 0);
 }
 
 Values ragged_dot(const Site& site) {
@@ -151,7 +151,8 @@ Values fft(const Site& site) {
 }
 
 Values triangular_solve(const Site& site) {
-  const size_t transposition = site.choice("transpose_a", {"NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"});
+  const size_t transposition =
+      site.attribute("transpose_a") ? site.choice("transpose_a", {"NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"}) : 0;
   const op::TriangularSolve solve{site.flag("left_side"), site.flag("lower"), site.flag("unit_diagonal"),
                                   transposition > 0, transposition == 2};
   return {site.builder().add(solve, site.operands())};

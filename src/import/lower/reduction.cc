@@ -98,9 +98,9 @@ Values top_k(const Site& site, int64_t count) {
   const bool largest = site.integer("largest", 1) != 0;
   const Region comparator =
       make_region(builder.location(), comparator_parameters(arrays), [&](Builder& inner, const Values& pairs) {
-        const Expr a = total_order_key({inner, pairs[0]});
-        const Expr b = total_order_key({inner, pairs[1]});
-        return Values{(largest ? a > b : a < b).value()};
+        const Array a = total_order_key({inner, pairs[0]});
+        const Array b = total_order_key({inner, pairs[1]});
+        return Values{(largest ? a > b : a < b)};
       });
   return first_in_order(site, arrays, comparator, dim, count);
 }
@@ -125,49 +125,44 @@ Values approximate_top_k(const Site& site, bool is_dynamic) {
 class BatchNorm {
  public:
   explicit BatchNorm(const Site& site)
-      : site_(site), builder_(site.builder()), x_(site.expr(0)), feature_dim_(site.dim("feature_index", x_.value())) {}
+      : site_(site), builder_(site.builder()), x_(site.array(0)), feature_dim_(site.dim("feature_index", x_)) {}
 
-  Values inference() const { return {normalized(site_.expr(3), site_.expr(4))}; }
+  Values inference() const { return {normalized(site_.array(3), site_.array(4))}; }
 
   Values training() const {
-    const Expr mean = average(x_);
-    const Expr centered = x_ - spread(mean);
-    const Expr variance = average(centered * centered);
-    return {normalized(mean, variance), mean.value(), variance.value()};
+    const Array mean = average(x_);
+    const Array centered = x_ - spread(mean);
+    const Array variance = average(centered * centered);
+    return {normalized(mean, variance), mean, variance};
   }
 
   // The operands are x, the scale, the mean, the variance and the gradient of the result.
   Values gradient() const {
-    const Expr dy = site_.expr(4);
-    const Expr deviation = deviation_of(site_.expr(3));
-    const Expr unit = (x_ - spread(site_.expr(2))) / spread(deviation);
-    const Expr scale_gradient = sum(dy * unit);
-    const Expr offset_gradient = sum(dy);
-    const Expr correction = spread(offset_gradient / count()) + unit * spread(scale_gradient / count());
-    return {(spread(site_.expr(1) / deviation) * (dy - correction)).value(), scale_gradient.value(),
-            offset_gradient.value()};
+    const Array dy = site_.array(4);
+    const Array deviation = deviation_of(site_.array(3));
+    const Array unit = (x_ - spread(site_.array(2))) / spread(deviation);
+    const Array scale_gradient = sum(dy * unit);
+    const Array offset_gradient = sum(dy);
+    const Array correction = spread(offset_gradient / count()) + unit * spread(scale_gradient / count());
+    return {(spread(site_.array(1) / deviation) * (dy - correction)), scale_gradient, offset_gradient};
   }
 
  private:
-  Dims batch_dims() const { return other_dims(x_.value().rank(), std::array{feature_dim_}); }
-  double count() const { return static_cast<double>(product(pick(x_.value().dims(), batch_dims()))); }
-  Expr spread(const Expr& y) const {
-    return {builder_, builder_.broadcast(y.value(), x_.value().dims(), {feature_dim_})};
-  }
-  Expr sum(const Expr& y) const {
-    return {builder_, builder_.reduce(y.value(), y.constant(0).value(), ScalarOp::Add, batch_dims())};
-  }
-  Expr average(const Expr& y) const { return sum(y) / count(); }
-  Expr deviation_of(const Expr& variance) const { return sqrt(variance + site_.number("epsilon")); }
+  Dims batch_dims() const { return other_dims(x_.rank(), std::array{feature_dim_}); }
+  double count() const { return static_cast<double>(product(pick(x_.dims(), batch_dims()))); }
+  Array spread(Array y) const { return {builder_, builder_.broadcast(y, x_.dims(), {feature_dim_})}; }
+  Array sum(Array y) const { return {builder_, builder_.reduce(y, y.like(0), ScalarOp::Add, batch_dims())}; }
+  Array average(Array y) const { return sum(y) / count(); }
+  Array deviation_of(Array variance) const { return sqrt(variance + site_.number("epsilon")); }
 
-  Value normalized(const Expr& mean, const Expr& variance) const {
-    const Expr unit = (x_ - spread(mean)) / spread(deviation_of(variance));
-    return (spread(site_.expr(1)) * unit + spread(site_.expr(2))).value();
+  Value normalized(Array mean, Array variance) const {
+    const Array unit = (x_ - spread(mean)) / spread(deviation_of(variance));
+    return (spread(site_.array(1)) * unit + spread(site_.array(2)));
   }
 
   const Site& site_;
   Builder& builder_;
-  Expr x_;
+  Array x_;
   int64_t feature_dim_;
 };
 
@@ -194,6 +189,7 @@ Rules reduction_rules() {
       {"chlo.top_k", 1, [](S site) { return top_k(site, site.integer("k")); }},
       {"topk", 1, [](S site) { return top_k(site, site.integer("k")); }},
       {"@stablehlo.dynamic_top_k", 2, [](S site) { return top_k(site, known_count(site)); }},
+      {"@TopK", 1, [](S site) { return top_k(site, site.declared().dims.empty() ? 0 : site.declared().dims.back()); }},
       {"@ApproxTopK", kVariadic, [](S site) { return approximate_top_k(site, false); }},
       {"@stablehlo.dynamic_approx_top_k", kVariadic, [](S site) { return approximate_top_k(site, true); }},
       {"batch_norm_inference", 5, [](S site) { return BatchNorm(site).inference(); }},

@@ -38,7 +38,7 @@ inline Values identity(const Site& site) { return site.operands(); }
 // The "value" attribute of the op.
 Value constant(const Site& site);
 // Integers that order as floats do under IEEE 754's totalOrder. Other types are their own keys.
-Expr total_order_key(const Expr& x);
+Array total_order_key(Array x);
 // Sets the window's `low` and `high` from a list of pairs, or to zero if it is empty.
 void set_padding(const Site& site, const Dims& pairs, op::WindowShape& window);
 Value call_with_side_effect(const Site& site, std::string target, CallAttributes attributes, const Values& operands,

@@ -10,8 +10,13 @@ Site Site::with(Values operands, source::Attribute attributes) const {
   return site;
 }
 
+std::string Site::name() const {
+  const std::string_view target = op_.attributes["call_target_name"].text();
+  return target.empty() ? op_.name : fmt::format("custom call '{}'", target);
+}
+
 void Site::fail(fmt::string_view format, fmt::format_args args) const {
-  throw InvalidInput(builder().location(), "{} {}", op_.name, fmt::vformat(format, args));
+  throw InvalidInput(builder().location(), "{} {}", name(), fmt::vformat(format, args));
 }
 
 void Site::require_dim(int64_t dim, Value value) const {
@@ -19,7 +24,7 @@ void Site::require_dim(int64_t dim, Value value) const {
 }
 
 void Site::unsupported(std::string_view what) const {
-  throw Unsupported(builder().location(), "{} {} is not supported", op_.name, what);
+  throw Unsupported(builder().location(), "{} {} is not supported", name(), what);
 }
 
 Value Site::operand(size_t position) const {

@@ -1,9 +1,11 @@
 #pragma once
 
-#include "import/lower/expr.h"
+#include "graph/formula.h"
 #include "import/lower/importer.h"
 
 namespace treadle::lower {
+
+using formula::Array;
 
 // One op of the source program, as its rule sees it. What a rule asks for and the op lacks is reported as the
 // program's error, so a rule need check only what the graph's shape rules will not.
@@ -32,7 +34,7 @@ class Site {
   // Operands and results count the leaves of tuples.
   const Values& operands() const { return operands_; }
   Value operand(size_t position) const;
-  Expr expr(size_t position) const { return {builder(), operand(position)}; }
+  Array array(size_t position) const { return {builder(), operand(position)}; }
   // An operand, from inside a region that is being closed.
   Value reach(Value value) const { return importer_.reach(value, depth_); }
   // The elements of a value that must be known before the program runs.
@@ -64,6 +66,7 @@ class Site {
   std::string_view called_function() const;
 
  private:
+  std::string name() const;
   [[noreturn]] void fail(fmt::string_view format, fmt::format_args args) const;
   Region without_captures(ClosedRegions closed) const;
 

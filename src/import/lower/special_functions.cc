@@ -21,105 +21,105 @@ constexpr int kAsymptotic = 10;
 constexpr int kStirlingTerms = 9;
 
 // Clenshaw's recurrence.
-Expr evaluate(const Series& series, const Expr& variable, double tolerance) {
+Array evaluate(const Series& series, Array variable, double tolerance) {
   std::span<const double> terms = series.terms;
   while (std::abs(terms.back()) < tolerance * std::abs(terms.front())) terms = terms.first(terms.size() - 1);
-  const Expr twice = (variable - (series.low + series.high) / 2) * (4 / (series.high - series.low));
-  Expr next = twice.constant(0);
-  Expr current = twice.constant(terms.back());
+  const Array twice = (variable - (series.low + series.high) / 2) * (4 / (series.high - series.low));
+  Array next = twice.like(0);
+  Array current = twice.like(terms.back());
   for (size_t k = terms.size() - 2; k > 0; --k) next = std::exchange(current, twice * current + (terms[k] - next));
   return terms[0] + (0.5 * twice * current - next);
 }
 
 // The sum of coefficient(k) * z^(k - 1) for k from 1.
-Expr stirling_sum(const Expr& z, double (*coefficient)(double bernoulli, int k)) {
-  Expr sum = z.constant(0);
+Array stirling_sum(Array z, double (*coefficient)(double bernoulli, int k)) {
+  Array sum = z.like(0);
   for (int k = kStirlingTerms; k > 0; --k) sum = sum * z + coefficient(kBernoulli[k - 1], k);
   return sum;
 }
 
-Expr is_integer(const Expr& x) { return x == floor(x); }
+Array is_integer(Array x) { return equal(x, floor(x)); }
 
-Expr positive_lgamma(const Expr& x, double tolerance) {
-  const Expr small = x < 1;
-  const Expr zeros = (x - 1) * select(small, x, x - 2);
-  const Expr log_x = log(x);
-  const Expr near = zeros * evaluate(kLogGamma, select(small, log1p(x), log_x), tolerance);
-  const Expr tail = stirling_sum(1 / (x * x), [](double b, int k) { return b / (2 * k * (2 * k - 1)); }) / x;
-  const Expr far = (x - 0.5) * (log_x - 1) + (tail + (std::log(2 * pi) - 1) / 2);
+Array positive_lgamma(Array x, double tolerance) {
+  const Array small = x < 1;
+  const Array zeros = (x - 1) * select(small, x, x - 2);
+  const Array log_x = log(x);
+  const Array near = zeros * evaluate(kLogGamma, select(small, log1p(x), log_x), tolerance);
+  const Array tail = stirling_sum(1 / (x * x), [](double b, int k) { return b / (2 * k * (2 * k - 1)); }) / x;
+  const Array far = (x - 0.5) * (log_x - 1) + (tail + (std::log(2 * pi) - 1) / 2);
   return select(x >= kAsymptotic, far, select(small, near - log_x, near));
 }
 
-Expr positive_digamma(const Expr& x, double tolerance) {
-  const Expr small = x < 1;
-  const Expr from_root = select(small, x - (kDigammaRoot[0] - 1), x - kDigammaRoot[0]) - kDigammaRoot[1];
-  const Expr log_x = log(x);
-  const Expr near = from_root * evaluate(kDigamma, select(small, log1p(x), log_x), tolerance);
-  const Expr z = 1 / (x * x);
-  const Expr far = log_x - (0.5 / x + z * stirling_sum(z, [](double b, int k) { return b / (2 * k); }));
+Array positive_digamma(Array x, double tolerance) {
+  const Array small = x < 1;
+  const Array from_root = select(small, x - (kDigammaRoot[0] - 1), x - kDigammaRoot[0]) - kDigammaRoot[1];
+  const Array log_x = log(x);
+  const Array near = from_root * evaluate(kDigamma, select(small, log1p(x), log_x), tolerance);
+  const Array z = 1 / (x * x);
+  const Array far = log_x - (0.5 / x + z * stirling_sum(z, [](double b, int k) { return b / (2 * k); }));
   return select(x >= kAsymptotic, far, select(small, near - 1 / x, near));
 }
 
 }  // namespace
 
-Expr erfc(const Expr& x, double tolerance) {
+Array erfc(Array x, double tolerance) {
   constexpr double kUnderflows = 28;
-  const Expr a = apply(ScalarOp::Minimum, {abs(x), kUnderflows});
-  const Expr scaled = evaluate(kErfc, a / (a + 4), tolerance) / (1 + 2 * a);
-  const Expr square = a * a;
-  const Expr square_error = apply(ScalarOp::MultiplyAdd, {a, a, -square});
-  const Expr tail = exp(-square) * (scaled - scaled * square_error);
+  const Array a = call(ScalarOp::Minimum, abs(x), kUnderflows);
+  const Array scaled = evaluate(kErfc, a / (a + 4), tolerance) / (1 + 2 * a);
+  const Array square = a * a;
+  const Array square_error = call(ScalarOp::MultiplyAdd, a, a, -square);
+  const Array tail = exp(-square) * (scaled - scaled * square_error);
   return select(x < 0, 2 - tail, tail);
 }
 
-Expr erf_inv(const Expr& x, double tolerance) {
-  const Expr w = -log((1 - x) * (1 + x));
-  const Expr root = sqrt(w + 3);
-  return x * select(abs(x) == 1, INFINITY, root * evaluate(kInverseErf, 1 / root, tolerance));
+Array erf_inv(Array x, double tolerance) {
+  const Array w = -log((1 - x) * (1 + x));
+  const Array root = sqrt(w + 3);
+  return x * select(equal(abs(x), 1), INFINITY, root * evaluate(kInverseErf, 1 / root, tolerance));
 }
 
-Expr bessel_i1e(const Expr& x, double tolerance) {
-  const Expr a = abs(x);
-  const Expr scaled = evaluate(kBesselI1, a / (a + 8), tolerance);
-  return select(a == INFINITY, 0 * sign(x), x / (1 + a) / sqrt(1 + a) * scaled);
+Array bessel_i1e(Array x, double tolerance) {
+  const Array a = abs(x);
+  const Array scaled = evaluate(kBesselI1, a / (a + 8), tolerance);
+  return select(equal(a, INFINITY), 0 * sign(x), x / (1 + a) / sqrt(1 + a) * scaled);
 }
 
 // For negative x, gamma(x) gamma(-x) = -pi / (x sin(pi x)).
-Expr lgamma(const Expr& x, double tolerance) {
-  const Expr a = abs(x);
-  const Expr positive = positive_lgamma(a, tolerance);
-  const Expr reflected = log(pi / sin(pi * abs(a - round(a)))) - (log(a) + positive);
+Array lgamma(Array x, double tolerance) {
+  const Array a = abs(x);
+  const Array positive = positive_lgamma(a, tolerance);
+  const Array reflected = log(pi / sin(pi * abs(a - round(a)))) - (log(a) + positive);
   return select((x <= 0) & is_integer(x), INFINITY, select(x < 0, reflected, positive));
 }
 
 // For negative x, digamma(x) = digamma(1 - x) - pi / tan(pi x).
-Expr digamma(const Expr& x, double tolerance) {
-  const Expr positive = positive_digamma(select(x < 0, 1 - x, x), tolerance);
-  const Expr reflected = positive - pi / apply(ScalarOp::Tan, {pi * (x - round(x))});
+Array digamma(Array x, double tolerance) {
+  const Array positive = positive_digamma(select(x < 0, 1 - x, x), tolerance);
+  const Array reflected = positive - pi / call(ScalarOp::Tan, pi * (x - round(x)));
   return select((x <= 0) & is_integer(x), NAN, select(x < 0, reflected, positive));
 }
 
 // The first terms one by one, and the rest by the Euler-Maclaurin formula.
-Expr zeta(const Expr& s, const Expr& q) {
-  const Expr a = q + kAsymptotic;
-  const Expr z = 1 / (a * a);
-  Expr correction = s.constant(0);
+Array zeta(Array s, Array q) {
+  const Array a = q + kAsymptotic;
+  const Array z = 1 / (a * a);
+  Array correction = s.like(0);
   for (int k = std::size(kBernoulli); k > 0; --k)
     correction = kBernoulli[k - 1] / std::tgamma(2 * k + 1) + correction * z * (s + (2 * k - 1)) * (s + 2 * k);
-  const Expr power = pow(a, -s);
-  Expr sum = select(power == 0, 0, power * (0.5 + s / a * correction)) + pow(a, 1 - s) / (s - 1);
+  const Array power = pow(a, -s);
+  Array sum = select(equal(power, 0), 0, power * (0.5 + s / a * correction)) + pow(a, 1 - s) / (s - 1);
   for (int k = kAsymptotic - 1; k >= 0; --k) sum = sum + pow(q + k, -s);
 
-  const Expr at_pole = select(is_integer(0.5 * s), s.constant(INFINITY), NAN);
+  const Array at_pole = select(is_integer(0.5 * s), s.like(INFINITY), NAN);
   sum = select((q <= 0) & is_integer(q), at_pole, sum);
-  sum = select((s < 1) | ((q <= 0) & (s != floor(s))), NAN, sum);
-  return select(s == 1, INFINITY, sum);
+  sum = select((s < 1) | ((q <= 0) & not_equal(s, floor(s))), NAN, sum);
+  return select(equal(s, 1), INFINITY, sum);
 }
 
-Expr polygamma(const Expr& n, const Expr& x, double tolerance) {
-  const Expr factorial = round(exp(positive_lgamma(n + 1, 0)));
-  const Expr higher = select(is_integer(0.5 * n), -factorial, factorial) * zeta(n + 1, x);
-  return select((n < 0) | (n != floor(n)), NAN, select(n == 0, digamma(x, tolerance), higher));
+Array polygamma(Array n, Array x, double tolerance) {
+  const Array factorial = round(exp(positive_lgamma(n + 1, 0)));
+  const Array higher = select(is_integer(0.5 * n), -factorial, factorial) * zeta(n + 1, x);
+  return select((n < 0) | not_equal(n, floor(n)), NAN, select(equal(n, 0), digamma(x, tolerance), higher));
 }
 
 }  // namespace treadle::lower::special

@@ -1,28 +1,30 @@
 // CHLO's functions, as formulas in f64 and c128.
 #pragma once
 
-#include "import/lower/expr.h"
+#include "graph/formula.h"
 
 namespace treadle::lower::special {
 
+using formula::Array;
+
 // Of real or complex numbers.
-Expr asin(const Expr& x);
-Expr acos(const Expr& x);
-Expr atan(const Expr& x);
-Expr sinh(const Expr& x);
-Expr cosh(const Expr& x);
-Expr asinh(const Expr& x);
-Expr acosh(const Expr& x);
-Expr atanh(const Expr& x);
+Array asin(Array x);
+Array acos(Array x);
+Array atan(Array x);
+Array sinh(Array x);
+Array cosh(Array x);
+Array asinh(Array x);
+Array acosh(Array x);
+Array atanh(Array x);
 
 // Of real numbers. A series stops at the relative error `tolerance`.
-Expr erfc(const Expr& x, double tolerance);
-Expr erf_inv(const Expr& x, double tolerance);
-Expr bessel_i1e(const Expr& x, double tolerance);
-Expr lgamma(const Expr& x, double tolerance);
-Expr digamma(const Expr& x, double tolerance);
-Expr polygamma(const Expr& n, const Expr& x, double tolerance);
+Array erfc(Array x, double tolerance);
+Array erf_inv(Array x, double tolerance);
+Array bessel_i1e(Array x, double tolerance);
+Array lgamma(Array x, double tolerance);
+Array digamma(Array x, double tolerance);
+Array polygamma(Array n, Array x, double tolerance);
 // Hurwitz's: the sum of (q + k)^-s over k from 0.
-Expr zeta(const Expr& s, const Expr& q);
+Array zeta(Array s, Array q);
 
 }  // namespace treadle::lower::special

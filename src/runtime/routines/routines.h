@@ -19,6 +19,10 @@ BoundCall bind_fft(const CallSite& site);
 inline constexpr const char* kSortTarget = "treadle.sort";
 BoundCall bind_sort(const CallSite& site);
 
+// No operands, and a u64[2] result: a Philox key that the process has not used before, and a counter of zero.
+inline constexpr const char* kRandomStateTarget = "treadle.random_state";
+BoundCall bind_random_state(const CallSite& site);
+
 // JAX's calls for Cholesky, LU, QR, triangular solves, symmetric eigenvalues and the SVD, through the system's LAPACK,
 // which is loaded when first needed. Under JAX, jaxlib's own handlers replace these.
 std::vector<std::pair<std::string, CallHandler>> lapack_handlers();

@@ -14,6 +14,7 @@ struct Array : Value {
   Array like(std::floating_point auto number) const { return with(builder->scalar(element(), number)); }
   Array like(std::integral auto number) const { return with(builder->integer(element(), number)); }
   Array as(ElementType type) const { return with(builder->convert(*this, type)); }
+  Array bitcast(ElementType type) const { return with(builder->bitcast(*this, type)); }
 
   Builder* builder;
 };
@@ -53,9 +54,26 @@ template <typename A, typename B> requires Operands<A, B> Array operator>(A a, B
 template <typename A, typename B> requires Operands<A, B> Array operator<=(A a, B b) { return call(ScalarOp::LessEqual, a, b); }
 template <typename A, typename B> requires Operands<A, B> Array operator>=(A a, B b) { return call(ScalarOp::LessEqual, b, a); }
 template <typename A, typename B> requires Operands<A, B> Array equal(A a, B b) { return call(ScalarOp::Equal, a, b); }
+template <typename A, typename B> requires Operands<A, B> Array not_equal(A a, B b) { return call(ScalarOp::NotEqual, a, b); }
+template <typename A, typename B> requires Operands<A, B> Array atan2(A y, B x) { return call(ScalarOp::Atan2, y, x); }
 // clang-format on
 
 inline Array operator-(Array a) { return call(ScalarOp::Negate, a); }
 inline Array operator~(Array a) { return call(ScalarOp::Not, a); }
+inline Array abs(Array a) { return call(ScalarOp::Abs, a); }
+inline Array sign(Array a) { return call(ScalarOp::Sign, a); }
+inline Array floor(Array a) { return call(ScalarOp::Floor, a); }
+inline Array round(Array a) { return call(ScalarOp::RoundToEven, a); }
+inline Array sqrt(Array a) { return call(ScalarOp::Sqrt, a); }
+inline Array exp(Array a) { return call(ScalarOp::Exp, a); }
+inline Array expm1(Array a) { return call(ScalarOp::Expm1, a); }
+inline Array log(Array a) { return call(ScalarOp::Log, a); }
+inline Array log1p(Array a) { return call(ScalarOp::Log1p, a); }
+inline Array sin(Array a) { return call(ScalarOp::Sin, a); }
+inline Array cos(Array a) { return call(ScalarOp::Cos, a); }
+inline Array real(Array a) { return call(ScalarOp::Real, a); }
+inline Array imag(Array a) { return call(ScalarOp::Imag, a); }
+inline Array pow(Array a, Array b) { return call(ScalarOp::Power, a, b); }
+inline Array complex(Array real, Array imag) { return call(ScalarOp::Complex, real, imag); }
 
 }  // namespace treadle::formula
