@@ -7,16 +7,12 @@ from typing import Any
 
 from jaxlib import _jax, lapack, xla_client
 
+from treadle._capsule import address
 from treadle._library import library
 
 _STAGES = "instantiate", "prepare", "initialize", "execute"
 _TYPED_FFI = 1  # The api_version of handlers that take a call frame.
 _BUILT_INTO_JAXLIB = "xla_buffer_python_cpu_callback", "dce_sink"
-
-_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
-_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
 
 
 def follow_registrations() -> None:
@@ -29,13 +25,9 @@ def follow_registrations() -> None:
             _add_handler(name, targets[name])
 
 
-def _address(capsule: Any) -> int | None:
-    return None if capsule is None else int(_capsule_pointer(capsule, _capsule_name(capsule)))
-
-
 def _on_type(name: str, registration: Mapping[str, Any], /) -> None:
     _jax.register_custom_type(name, registration)  # Assigns the id.
-    library.treadle_register_ffi_type(_address(registration["type_id"]), _address(registration.get("type_info")))
+    library.treadle_register_ffi_type(address(registration["type_id"]), address(registration.get("type_info")))
 
 
 def _on_handler(name: str, fn: Any, platform: str, /, api_version: int = 0, traits: Any = 0) -> None:
@@ -47,7 +39,7 @@ def _on_handler(name: str, fn: Any, platform: str, /, api_version: int = 0, trai
 def _add_handler(name: str | bytes, handler: Any) -> None:
     target = name.encode() if isinstance(name, str) else name
     stages = handler if isinstance(handler, Mapping) else {"execute": handler}
-    bundle = (ctypes.c_void_p * len(_STAGES))(*(_address(stages.get(stage)) for stage in _STAGES))
+    bundle = (ctypes.c_void_p * len(_STAGES))(*(address(stages.get(stage)) for stage in _STAGES))
     library.treadle_register_ffi_handler(target, bundle, _prepare_lapack if target.startswith(b"lapack_") else None)
 
 

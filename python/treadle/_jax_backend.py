@@ -5,7 +5,7 @@ from typing import Any
 
 from jax._src import xla_bridge
 
-from treadle import _callbacks, _ffi
+from treadle import _callbacks, _dlpack, _ffi
 from treadle._library import LIBRARY_PATH
 
 NAME = "treadle"

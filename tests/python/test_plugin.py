@@ -139,6 +139,9 @@ def test_dlpack_both_ways():
     copy = jnp.from_dlpack(host, copy=True)
     assert copy.unsafe_buffer_pointer() != host.ctypes.data
     assert_array_equal(copy, host)
+    assert jnp.from_dlpack(host, copy=False).unsafe_buffer_pointer() == host.ctypes.data
+    with pytest.raises(ValueError, match="requires a copy"):
+        jnp.from_dlpack(host.T, copy=False)
 
 
 def test_memory_statistics():

@@ -23,6 +23,10 @@ struct Bytes {
 
 // Ours, and opaque to handlers.
 struct Failure {
+  explicit Failure(std::string message) : message(std::move(message)) {}
+
+  // jaxlib's buffer callbacks do look inside, for an absl::Status. This is one, with the code "internal" and no text.
+  uintptr_t status = 13 << 2 | 1;
   std::string message;
 };
 struct Context;

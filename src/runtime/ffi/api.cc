@@ -36,7 +36,7 @@ Failure* guarded(Args* args) {
     kFunction(*args);
     return nullptr;
   } catch (const std::exception& error) {
-    return new Failure{error.what()};
+    return new Failure(error.what());
   }
 }
 
@@ -110,7 +110,7 @@ void register_type(int64_t type_id, void (*deleter)(void*)) {
 
 const Api& api() {
   static constexpr Api kApi = {
-      .create_error = [](Query<const char*, int32_t>* args) { return new Failure{args->object}; },
+      .create_error = [](Query<const char*, int32_t>* args) { return new Failure(args->object); },
       .error_message = [](Query<Failure*, const char*>* args) { args->value = args->object->message.c_str(); },
       .destroy_error = [](Command<Failure*>* args) { delete args->object; },
       .register_handler = guarded<add_handler>,
