@@ -58,7 +58,7 @@ Angle reduce_large(Value a) {
   const Local weight = builder.local(first_weight);
   const Local high = builder.local(zero);
   const Local low = builder.local(zero);
-  const Local quarters = builder.local(bits_of(zero));
+  const Local quarters = builder.local(builder.splat(builder.integer(S64, 0), a.lanes()));
   builder.for_range(builder.integer(S32, 0), builder.integer(S32, columns), 1, [&](Value step) {
     Value column;
     for (int64_t i = 0; i < std::ssize(digits); ++i) {
