@@ -31,11 +31,16 @@ class _Array(ctypes.Structure):
     """CallbackArray of src/pjrt/python_callbacks.h."""
 
     _fields_ = (
-        ("element", ctypes.c_char_p),
+        ("element_start", ctypes.c_void_p),
+        ("element_size", ctypes.c_int64),
         ("dims", ctypes.POINTER(ctypes.c_int64)),
         ("rank", ctypes.c_int64),
         ("data", ctypes.c_void_p),
     )
+
+    @property
+    def element(self) -> bytes:
+        return ctypes.string_at(self.element_start, self.element_size)
 
     def view(self) -> NDArray[Any]:
         dtype, shape = _DTYPES[self.element], self.dims[: self.rank]

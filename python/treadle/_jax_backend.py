@@ -24,6 +24,8 @@ def register(*, stands_in_for_cpu: bool) -> None:
     xla_bridge.register_plugin(NAME, library_path=str(LIBRARY_PATH), factory=create_client)
     _ffi.follow_registrations()
     _callbacks.register()
+    if stands_in_for_cpu:
+        _dlpack.honour_copy_argument()
 
 
 def _device_count() -> int:

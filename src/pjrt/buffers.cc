@@ -22,7 +22,7 @@ Memory* destination(const auto& args) {
 
 // The dimension numbers from outermost to innermost.
 Dims dim_order(const MemoryLayout* layout, const TensorType& type) {
-  const Dims row_major = sequence(type.rank());
+  Dims row_major = sequence(type.rank());
   if (!layout) return row_major;
   if (layout->kind != MemoryLayout::Kind::Tiled || layout->tile_count > 0) {
     throw Unsupported("a layout may only reorder dimensions, without tiles or strides");
@@ -47,7 +47,7 @@ void from_host(FromHostArgs& args) {
 
   // Sharing only what is aligned like our own buffers keeps kernels at full speed. It is also XLA's rule, so a script
   // that changes a NumPy array after passing it sees the same on both.
-  const bool may_share = args.semantics >= HostSemantics::ImmutableZeroCopy;
+  const bool may_share = args.semantics == HostSemantics::ImmutableZeroCopy;
   const Event done = may_share ? Event::pending() : Event();
   args.buffer = new DeviceBuffer{may_share ? Buffer::share_with_host(std::move(type), args.data, strides,
                                                                      Tensor::kAlignment, [done] { done.finish(); })

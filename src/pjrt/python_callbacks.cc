@@ -23,7 +23,8 @@ std::span<void* const> callables(const CallContext& context) {
 
 void describe(std::span<const TensorType> types, std::span<void* const> data, std::vector<CallbackArray>& arrays) {
   for (size_t i = 0; i < types.size(); ++i) {
-    arrays.push_back({info(types[i].element).name.data(), types[i].dims.data(), types[i].rank(), data[i]});
+    const std::string_view element = info(types[i].element).name;
+    arrays.push_back({element.data(), std::ssize(element), types[i].dims.data(), types[i].rank(), data[i]});
   }
 }
 

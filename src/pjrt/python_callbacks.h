@@ -8,6 +8,7 @@ namespace treadle::pjrt {
 // Mirrored in python/treadle/_callbacks.py.
 struct CallbackArray {
   const char* element;  // As ElementInfo::name spells it.
+  int64_t element_size;
   const int64_t* dims;
   int64_t rank;
   void* data;

@@ -50,9 +50,9 @@ TEST(ThreadPool, CoversTheRangeOnceForConcurrentAndNestedCallers) {
   set_thread_count(4);
   std::atomic<int> failures = 0;
   {
-    std::vector<std::jthread> callers;
-    for (int caller = 0; caller < 3; ++caller) {
-      callers.emplace_back([&] {
+    std::array<std::jthread, 3> callers;
+    for (std::jthread& caller : callers) {
+      caller = std::jthread([&] {
         for (int count = 0; count < 400; ++count) failures += !covers_once(count, 1 + count % 7);
         parallel_for(8, 1, [&](int64_t, int64_t) { failures += !covers_once(100, 3); });
       });
@@ -220,6 +220,7 @@ TEST(Launcher, ServesManyThreads) {
   std::array<int32_t, 4> totals = {};
   {
     std::vector<std::jthread> threads;
+    threads.reserve(totals.size());
     for (int32_t& total : totals) {
       threads.emplace_back([&] {
         std::optional<Buffer> x = increment(shared, false, kLong);

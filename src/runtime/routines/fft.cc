@@ -95,9 +95,9 @@ class Planner {
     const int64_t length = dims.back();
     const int64_t rows = product(dims) / length;
     const T scale = inverse_ ? 1.0 / product(std::span(dims).last(rank)) : 1;
-    const Step last_dim = !real             ? along({rows, length, 1}, scale)
-                          : length % 2 == 0 ? even_real(rows, length / 2, scale)
-                                            : odd_real(rows, length, scale);
+    Step last_dim = !real             ? along({rows, length, 1}, scale)
+                    : length % 2 == 0 ? even_real(rows, length / 2, scale)
+                                      : odd_real(rows, length, scale);
     if (real) dims.back() = length / 2 + 1;
     std::vector<Step> others;
     for (size_t dim = dims.size() - rank; dim + 1 < dims.size(); ++dim) {
@@ -201,8 +201,8 @@ class Planner {
   // A real line of even length is a complex one of `half` that length.
   Step even_real(int64_t rows, int64_t half, T scale) const {
     const Roots roots(2 * half);
-    std::vector<Complex> factors;
-    for (int64_t k = 0; k < half; ++k) factors.push_back(times(root(roots, k), Complex(0, inverse_ ? 1 : -1)));
+    std::vector<Complex> factors(half);
+    for (int64_t k = 0; k < half; ++k) factors[k] = times(root(roots, k), Complex(0, inverse_ ? 1 : -1));
     const auto routine = simd::dispatch([]<int kBytes>() { return simd::compiled<kBytes, untangle<T>>(); });
     const auto untangle_line = [routine, half, factors = std::move(factors)](const Complex* from, Complex* to, T by) {
       const auto reals = [](const Complex* data) { return reinterpret_cast<const T*>(data); };

@@ -216,8 +216,8 @@ Dims strides(const CallSite& site, const Dims& batch, const std::vector<TensorTy
 }
 
 std::vector<void*> nth(std::span<void* const> arrays, const Dims& strides, int64_t n) {
-  std::vector<void*> items;
-  for (size_t i = 0; i < arrays.size(); ++i) items.push_back(static_cast<std::byte*>(arrays[i]) + n * strides[i]);
+  std::vector<void*> items(arrays.size());
+  for (size_t i = 0; i < arrays.size(); ++i) items[i] = static_cast<std::byte*>(arrays[i]) + n * strides[i];
   return items;
 }
 
