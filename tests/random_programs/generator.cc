@@ -16,13 +16,36 @@ constexpr ElementType kRareElements[] = {S2,  S4,   S8,       S16,    U2,       
 constexpr int64_t kShortLengths[] = {1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9, 12, 15, 16, 17, 24, 31, 32, 33, 48, 63, 64, 65};
 constexpr int64_t kLongLengths[] = {100, 127, 128, 129, 200, 256, 300, 513, 1000, 1025, 4099, 40000, 70001};
 
+// Large enough for threads and tiles.
+Dims random_grid(Random& random) {
+  Dims dims{random.between(8, 48)};
+  if (random.chance(0.5)) dims.push_back(random.among(kShortLengths));
+  if (random.chance(0.4)) dims[0] *= random.between(2, 20);
+  dims.push_back(round_up(ceil_div(66000, product(dims)), random.among({1, 4, 16})));
+  return dims;
+}
+
+// A program that does without most kinds of step combines the others more densely.
+std::vector<Step> random_lots(Random& random) {
+  std::vector<Step> lots;
+  const double share = random.among({0.15, 0.3, 1.0});
+  while (lots.empty())
+    for (const std::span<const Step> table : {movement_steps(), arithmetic_steps(), control_steps()})
+      for (const Step& step : table)
+        if (random.chance(share * (1 + step.weight / 6.0))) lots.insert(lots.end(), step.weight, step);
+  return lots;
+}
+
 Theme random_theme(uint64_t seed, Flavor flavor) {
   Theme theme{Random(seed), flavor};
   Random& random = theme.random;
-  const bool is_large = flavor == Flavor::Inexact || random.chance(0.12);
-  theme.largest_size = is_large ? 160000 : 4000;
-  for (int i = 0; i < 3; ++i) theme.lengths.push_back(random.among(kShortLengths));
-  for (int i = 0; is_large && i < 3; ++i) theme.lengths.push_back(random.among(kLongLengths));
+  const bool is_large = flavor == Flavor::Inexact || random.chance(0.1);
+  const bool is_tiny = !is_large && random.chance(0.25);  // Loops keep such values in registers.
+  theme.largest_size = is_large ? 120000 : 4000;
+  for (int i = 0; i < 3; ++i) theme.lengths.push_back(is_tiny ? random.between(1, 5) : random.among(kShortLengths));
+  for (int i = 0; is_large && i < 2; ++i) theme.lengths.push_back(random.among(kLongLengths));
+  if (is_large && random.chance(0.7)) theme.grid = random_grid(random);
+  theme.lots = random_lots(random);
   if (random.chance(0.04)) theme.lengths.push_back(0);
   theme.elements.assign(3, random.among(kCommonElements));
   theme.elements.push_back(random.among(kCommonElements));
@@ -51,6 +74,7 @@ double term_count(const Node& node) {
 }  // namespace
 
 Values BoundedBuilder::add(Operation operation, Values operands, std::vector<Region> regions) {
+  for (const Value operand : operands) used_.insert(operand.id());
   const Values results = Builder::add(std::move(operation), std::move(operands), std::move(regions));
   for (const Value result : results) bounded(result, bound_of(*result.node));
   return results;
@@ -95,10 +119,7 @@ double BoundedBuilder::bound_of(const Node& node) const {
 }
 
 void Generator::grow(int steps) {
-  std::vector<Step> lots;
-  for (const std::span<const Step> table : {movement_steps(), arithmetic_steps(), control_steps()})
-    for (const Step& step : table) lots.insert(lots.end(), step.weight, step);
-  for (int i = 0; i < steps; ++i) random.among(lots).make(*this);
+  for (int i = 0; i < steps; ++i) random.among(theme.lots).make(*this);
 }
 
 void Generator::keep(Value value) {
@@ -106,6 +127,7 @@ void Generator::keep(Value value) {
 }
 
 Dims Generator::some_dims() {
+  if (!theme.grid.empty() && random.chance(0.8)) return theme.grid;
   Dims dims;
   for (int64_t rank = random.among({0, 1, 1, 2, 2, 2, 2, 3, 3, 4}); rank > 0; --rank) {
     dims.insert(dims.begin(), random.among(theme.lengths));
@@ -218,9 +240,9 @@ Program random_program(uint64_t seed, Flavor flavor) {
   Generator generator(theme, 0);
   generator.grow(static_cast<int>(theme.random.among({2, 4, 8, 12, 20})));
   Values results{generator.some_value()};
-  if (!generator.pool.empty()) results.push_back(generator.pool.back());
+  const double share_of_used = theme.random.among({0.0, 0.0, 0.2});
   for (const Value value : generator.pool)
-    if (theme.random.chance(0.15)) results.push_back(value);
+    if (theme.random.chance(generator.is_used(value) ? share_of_used : 0.8)) results.push_back(value);
 
   std::vector<bool> donated;
   const double donated_share = theme.random.among({0.0, 0.5, 1.0});

@@ -2,6 +2,9 @@
 // comparison with the interpreter needs no tolerance. To add a pattern, write a step and list it in a table.
 #pragma once
 
+#include <unordered_map>
+#include <unordered_set>
+
 #include "graph/builder.h"
 #include "random.h"
 
@@ -31,11 +34,21 @@ class BoundedBuilder : public Builder {
   Value bounded(Value value, double bound);
   // No rounding can have happened in making it.
   bool is_exact(Value value) const;
+  bool is_used(Value value) const { return used_.contains(value.id()); }
 
  private:
   double bound_of(const Node& node) const;
 
+  // By value id.
   std::unordered_map<int, double> bounds_;
+  std::unordered_set<int> used_;
+};
+
+class Generator;
+
+struct Step {
+  int weight;
+  void (*make)(Generator&);
 };
 
 // What all regions of a program share. Few sizes and types recur, so that values fit together.
@@ -44,6 +57,8 @@ struct Theme {
   Flavor flavor;
   int64_t largest_size;
   Dims lengths;
+  Dims grid;  // If not empty, the dims of most new arrays.
+  std::vector<Step> lots;
   std::vector<ElementType> elements;
   std::vector<Tensor> arguments;
 };
@@ -81,11 +96,6 @@ class Generator : public BoundedBuilder {
  private:
   Tensor random_tensor(const TensorType& type, bool is_tame);
   Value resized(Value value, const Dims& dims);
-};
-
-struct Step {
-  int weight;
-  void (*make)(Generator&);
 };
 
 std::span<const Step> movement_steps();

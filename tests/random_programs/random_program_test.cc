@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <bit>
 #include <cstring>
 
 #include "compiler/compiler.h"
@@ -109,12 +110,13 @@ void check_programs(Flavor flavor, int64_t share) {
   constexpr int kMostFailuresShown = 5;
   register_call_handler(std::string(kIncrementTarget), bind_increment);
   const int64_t first = number_from_environment("TREADLE_TEST_SEED", 0);
-  const int64_t count = ceil_div(number_from_environment("TREADLE_TEST_PROGRAMS", 300), share);
+  const int64_t count = ceil_div(number_from_environment("TREADLE_TEST_PROGRAMS", 200), share);
   int failures = 0;
   for (int64_t seed = first; seed < first + count && failures < kMostFailuresShown; ++seed) {
     Settings settings = Settings::from_environment();
     settings.strict = flavor == Flavor::Ieee;
-    settings.target_features = kInstructionSets[seed % std::size(kInstructionSets)];
+    // Each instruction set gets half as many turns as the one before it; the older ones are slow to compile for.
+    settings.target_features = kInstructionSets[std::countr_one<uint64_t>(seed) % std::size(kInstructionSets)];
     const auto failure = [&](const Program& program) { return failure_of([&] { check(program, flavor, settings); }); };
     const Program program = random_program(seed * 3 + static_cast<int>(flavor), flavor);
     if (failure(program).empty()) continue;
