@@ -20,8 +20,8 @@ Value extreme(Op op, Value a, Value b) {
   }
   const Value one_way = bits_of(apply(op, a, b));
   const Value other_way = bits_of(apply(op, b, a));
-  const Value either = one_way | other_way;
-  return from_bits(op == Op::Min ? either : either ^ ((one_way ^ other_way) & sign_mask(a)));
+  const Value either = from_bits(one_way | other_way);
+  return op == Op::Min ? either : copy_sign(either, from_bits(one_way & other_way));
 }
 
 // Within 4% of 1 / cbrt(a): the top 32 bits of an encoding are nearly linear in the logarithm.

@@ -91,6 +91,9 @@ Angle reduce(Value a) {
   return {angle[0], {angle[1], angle[2]}};
 }
 
+// -1 where the top bit of `signs` is set, and else 1. Multiplying by it keeps a scalar out of the integer registers.
+Value unit_with_sign(Value signs) { return flip_sign(like(from_bits(signs), 1), signs); }
+
 Value is_odd(Value quarters) { return not_equal(quarters & 1, 0); }
 
 // The sine of an angle, negated where the top bit of `signs` is set.
@@ -100,7 +103,7 @@ Value sine(const Angle& angle, Value signs) {
   const Value sin_r = r + mad(square * r, polynomial(square, kSin), low);
   const Value cos_r = mad(square, polynomial(square, kCos), 1);
   const Value half_turns = angle.quarters << (bit_width(r.element()) - 2);
-  return flip_sign(select(is_odd(angle.quarters), cos_r, sin_r), half_turns ^ signs);
+  return select(is_odd(angle.quarters), cos_r, sin_r) * unit_with_sign(half_turns ^ signs);
 }
 
 }  // namespace
@@ -120,7 +123,7 @@ Value tan(Value x) {
   // In odd quarters the result is -1 / tangent, with a Newton step that takes in the low part.
   const Value inverse = -1 / tangent.high;
   const Value error = mad(inverse, tangent.low, residual(inverse, tangent.high, like(x, 1)));
-  return flip_sign(select(is_odd(angle.quarters), mad(inverse, error, inverse), tangent.high), bits_of(x));
+  return select(is_odd(angle.quarters), mad(inverse, error, inverse), tangent.high) * unit_with_sign(bits_of(x));
 }
 
 // 0, 1 or 2 quarter turns, plus or minus the arctangent of a ratio of at most 1.
