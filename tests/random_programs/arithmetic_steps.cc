@@ -20,6 +20,11 @@ bool is_reproducible(ScalarOp function, ElementType element) {
          is_among({Divide, Remainder, Abs, Sign, Floor, Ceil, RoundAwayFromZero, RoundToEven, IsFinite, Sqrt});
 }
 
+void keep_applied(Generator& g, ScalarOp function, const Values& operands) {
+  const auto make = [&](const Values& values) { return g.apply(function, values); };
+  g.keep(g.theme.flavor == Flavor::Whole ? g.exactly(operands, make) : make(operands));
+}
+
 void elementwise(Generator& g) {
   Values operands{g.some_value()};
   ScalarOp function{};
@@ -28,18 +33,47 @@ void elementwise(Generator& g) {
   } while (!is_reproducible(function, operands[0].element()));
   if (info(function).arity == 2)
     operands.insert(operands.begin() + g.random.between(0, 1), g.some_value(operands[0].type()));
-  const auto make = [&](const Values& values) { return g.apply(function, values); };
-  g.keep(g.theme.flavor == Flavor::Whole ? g.exactly(operands, make) : make(operands));
+  keep_applied(g, function, operands);
 }
 
-// An expensive function of a few whole numbers, rounded so coarsely that its own error cannot show.
-void expensive(Generator& g) {
+void costly(Generator& g) { g.keep(g.costly(g.some_value())); }
+
+// The operands that simplification looks for.
+void with_constant(Generator& g) {
   const Value value = g.some_value();
-  const ScalarOp function = g.random.among({Exp, Tanh, Sin, Cos, Logistic, Erf, Cbrt});
-  const ElementType element = g.random.among({F32, F64});
-  if (g.theme.flavor == Flavor::Inexact) return g.keep(g.apply(function, {g.convert(value, element)}));
-  const Value scaled = g.apply(Multiply, {g.apply(function, {g.tamed(value, element)}), g.scalar(element, 3.3)});
-  g.keep(g.bounded(g.apply(Floor, {g.apply(Add, {scaled, g.scalar(element, 0.21)})}), 200));
+  const ScalarOp function =
+      g.random.among({Add, Subtract, Multiply, Divide, Power, Maximum, Minimum, And, Or, Xor, ShiftLeft});
+  if (!is_reproducible(function, value.element())) return;
+  const Value constant = g.scalar(value.element(), g.random.among({0.0, -0.0, 1.0, 1.0, -1.0, 2.0, 3.0}));
+  keep_applied(g, function, g.random.chance(0.7) ? Values{value, constant} : Values{constant, value});
+}
+
+// Both arms apply the same ops, to different operands.
+void select_alike(Generator& g) {
+  const Value a = g.some_value();
+  const Value b = g.some_value(a.type());
+  const Random before = g.random;
+  const Value first = g.costly(a);
+  g.random = before;
+  g.keep(g.select(g.some_value({Bool, a.dims()}), first, g.costly(b)));
+}
+
+void bitcast(Generator& g) {
+  const Value value = g.some_value();
+  if (!is(value.element(), kInteger | kFloat) || g.theme.flavor == Flavor::Whole || bit_width(value.element()) < 8)
+    return;
+  const Value without_nan = g.select(g.apply(Equal, {value, value}), value, g.scalar(value.element(), 1));
+  g.keep(g.bitcast(without_nan, integer_type(bit_width(value.element()), g.random.chance(0.5))));
+}
+
+// A transform and its inverse, which come close enough to whole numbers to be rounded to them.
+void fourier(Generator& g) {
+  const bool is_real = g.random.chance(0.5);
+  const Value value = g.tamed(g.some_array(), is_real ? g.random.among({F32, F64}) : g.random.among({C64, C128}));
+  const Dims length(value.dims().end() - g.random.between(1, std::min(3, value.rank())), value.dims().end());
+  const Value spectrum = g.add(op::Fft{length, false, is_real}, {value});
+  const Value restored = g.apply(Real, {g.add(op::Fft{length, true, is_real}, {spectrum})});
+  g.keep(g.convert(g.apply(RoundToEven, {restored}), S32));
 }
 
 void select(Generator& g) {
@@ -203,10 +237,11 @@ void dot(Generator& g) {
     columns *= dims.emplace_back(length);
   }
   const Dims order = g.random.chance(0.5) ? sequence(std::ssize(dims)) : g.random.permutation(std::ssize(dims));
+  const ElementType rhs_element = g.random.chance(0.1) ? dot.result : lhs.element();
   const auto contracting = order.begin() + std::ssize(dot.lhs_batch);
   dot.rhs_batch.assign(order.begin(), contracting);
   dot.rhs_contracting.assign(contracting, contracting + std::ssize(dot.lhs_contracting));
-  contract(g, dot, {lhs, g.some_value({lhs.element(), pick(dims, inverse_permutation(order))})});
+  contract(g, dot, {lhs, g.some_value({rhs_element, pick(dims, inverse_permutation(order))})});
 }
 
 void convolution(Generator& g) {
@@ -229,9 +264,12 @@ void convolution(Generator& g) {
 }
 
 constexpr Step kSteps[] = {
-    {28, elementwise}, {5, expensive},          {4, select}, {4, convert},       {1, make_complex}, {1, random_bits},
-    {7, reduce},       {5, normalize},          {2, argmax}, {2, reduce_window}, {2, cumulative},   {6, dot},
-    {2, convolution},  {1, select_and_scatter},
+    {28, elementwise}, {5, costly},        {4, with_constant},
+    {1, select_alike}, {1, bitcast},       {1, fourier},
+    {4, select},       {4, convert},       {1, make_complex},
+    {1, random_bits},  {7, reduce},        {5, normalize},
+    {2, argmax},       {2, reduce_window}, {2, cumulative},
+    {6, dot},          {2, convolution},   {1, select_and_scatter},
 };
 
 }  // namespace

@@ -51,22 +51,36 @@ Value next_state(Generator& g, Value state, Value counter) {
   return sum ? sum : other;
 }
 
+// Tests the counter, and sometimes something that is computed from the rest of the state.
+Region loop_condition(Generator& outer, const std::vector<TensorType>& types, int64_t stride, int64_t limit) {
+  Generator g(outer.theme, kDeepestRegion);
+  const Values state = g.parameters(types);
+  Values ends{state[0], g.integer(S32, limit)};
+  if (stride < 0) std::swap(ends[0], ends[1]);
+  const Value goes_on = g.apply(g.random.among({Less, Less, LessEqual}), ends);
+  if (g.random.chance(0.8)) return g.finish({goes_on});
+  arrive(g, state);
+  g.grow(static_cast<int>(g.random.between(0, 2)));
+  const Value tame = g.tamed(g.some_value(), S32);
+  const Value total = g.tamed(g.reduce(tame, g.integer(S32, 0), Add, sequence(tame.rank())), S32);
+  return g.finish({g.apply(And, {goes_on, g.apply(NotEqual, {total, g.integer(S32, 4)})})});
+}
+
 void loop(Generator& g) {
   if (g.depth == kDeepestRegion) return;
   Values operands{g.random.chance(0.7) ? g.integer(S32, 0) : g.tamed(g.some_value({S32, {}}), S32)};
   add_operands(g, operands, g.random.between(1, 4));
   const size_t state_count = operands.size();
   add_operands(g, operands, g.random.between(0, 2));
-  const int64_t limit = g.random.among({0, 1, 2, 3, 3, 4});
-  const Region condition = make_region({}, types_of(operands), [&](Builder& inner, const Values& state) {
-    return Values{inner.apply(Less, {state[0], inner.integer(S32, limit)})};
-  });
+  const int64_t stride = g.random.among({1, 1, 1, 2, -1});
+  const int64_t limit = stride * g.random.among({0, 1, 2, 3, 3, 4, g.depth == 0 && g.theme.grid.empty() ? 11 : 2});
+  const Region condition = loop_condition(g, types_of(operands), stride, limit);
 
   Generator body(g.theme, g.depth + 1);
   const Values state = body.parameters(types_of(operands));
   arrive(body, state);
   body.grow(static_cast<int>(g.random.between(0, 5)));
-  Values next{body.apply(Add, {state[0], body.integer(S32, 1)})};
+  Values next{body.apply(Add, {state[0], body.integer(S32, stride)})};
   for (size_t i = 1; i < state_count; ++i) next.push_back(leaving(body, next_state(body, state[i], state[0])));
   arrive(g, g.add(op::While{}, operands, {condition, body.finish(next)}));
 }

@@ -218,6 +218,14 @@ Value Generator::tamed(Value value, ElementType element) {
   return bounded(convert(apply(Subtract, {low_bits, integer(S32, 3)}), element), kTameBound);
 }
 
+Value Generator::costly(Value value) {
+  const ScalarOp function = random.among({Exp, Tanh, Sin, Cos, Logistic, Erf, Cbrt});
+  const ElementType element = value.element() == F64 ? F64 : F32;
+  if (theme.flavor == Flavor::Inexact) return apply(function, {convert(value, element)});
+  const Value scaled = apply(Multiply, {apply(function, {tamed(value, element)}), scalar(element, 3.3)});
+  return bounded(apply(Floor, {apply(Add, {scaled, scalar(element, 0.21)})}), 200);
+}
+
 Value Generator::converted(Value value, ElementType element) {
   if (value.element() == element) return value;
   const Value result = convert(value, element);
@@ -238,7 +246,7 @@ Value Generator::exactly(const Values& operands, const std::function<Value(const
 Program random_program(uint64_t seed, Flavor flavor) {
   Theme theme = random_theme(seed, flavor);
   Generator generator(theme, 0);
-  generator.grow(static_cast<int>(theme.random.among({2, 4, 8, 12, 20})));
+  generator.grow(static_cast<int>(theme.random.among({2, 4, 4, 8, 8, 12, 12, 20, 40})));
   Values results{generator.some_value()};
   const double share_of_used = theme.random.among({0.0, 0.0, 0.2});
   for (const Value value : generator.pool)

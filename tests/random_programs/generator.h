@@ -84,6 +84,8 @@ class Generator : public BoundedBuilder {
 
   // Whole numbers from -3 to 4 that depend on `value`.
   Value tamed(Value value, ElementType element);
+  // An expensive function of a few whole numbers, rounded so coarsely that its own error cannot show.
+  Value costly(Value value);
   Value converted(Value value, ElementType element);
   // make(operands), on tamed operands if it might round otherwise. Nothing if even that might.
   Value exactly(const Values& operands, const std::function<Value(const Values&)>& make);

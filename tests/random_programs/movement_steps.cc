@@ -104,7 +104,8 @@ Value shifted(Generator& g, Value value) {
 void stencil(Generator& g) {
   Value value = g.some_array();
   for (int64_t stages = g.random.between(1, 3); stages > 0 && value; --stages) {
-    g.keep(value);
+    if (g.random.chance(0.3)) g.keep(value);
+    if (g.random.chance(0.3)) value = g.converted(g.costly(value), value.element());
     value = g.exactly({value}, [&](const Values& center) {
       Value sum = shifted(g, center[0]);
       for (int64_t i = g.random.between(1, 3); i > 0; --i) sum = g.apply(ScalarOp::Add, {sum, shifted(g, center[0])});
@@ -112,6 +113,30 @@ void stencil(Generator& g) {
     });
   }
   g.keep(value);
+}
+
+// Sums of overlapping slices, which shrink at each stage and may be put back into the array.
+void interior_stencil(Generator& g) {
+  const Value whole = g.some_array();
+  Value value = whole;
+  for (int64_t stages = g.random.between(1, 3); stages > 0; --stages) {
+    Dims size = value.dims();
+    for (int64_t& length : size) length -= length > 3 ? g.random.between(0, 2) : 0;
+    if (g.random.chance(0.4)) value = g.converted(g.costly(value), value.element());
+    value = g.exactly({value}, [&](const Values& array) {
+      const auto some_slice = [&] {
+        Dims start, limit;
+        for (size_t d = 0; d < size.size(); ++d)
+          limit.push_back(start.emplace_back(g.random.between(0, array[0].dims()[d] - size[d])) + size[d]);
+        return g.slice(array[0], start, limit);
+      };
+      return g.apply(ScalarOp::Add, {g.apply(ScalarOp::Add, {some_slice(), some_slice()}), some_slice()});
+    });
+    if (!value) return;
+  }
+  g.keep(g.random.chance(0.5)
+             ? value
+             : g.dynamic_update_slice(whole, value, Values(whole.rank(), g.integer(ElementType::S32, 1))));
 }
 
 // Wrapped, repeated or mirrored edges.
@@ -148,13 +173,43 @@ Dims some_box(Generator& g, Value value) {
 
 Values some_start(Generator& g, Value value) {
   Values start;
-  for (const int64_t length : value.dims()) start.push_back(g.some_indices({}, length / 2));
+  const bool is_static = g.random.chance(0.3);
+  for (const int64_t length : value.dims())
+    start.push_back(is_static ? g.integer(ElementType::S32, g.random.between(-1, length))
+                              : g.some_indices({}, length / 2));
   return start;
 }
 
 void dynamic_slice(Generator& g) {
   const Value value = g.some_value();
   g.keep(g.dynamic_slice(value, some_start(g, value), some_box(g, value)));
+}
+
+// Keeps change(array), or that in one of the disguises that gradients and vmap give it.
+void keep_changed(Generator& g, Value array, const std::function<Value(Value)>& change) {
+  if (g.random.chance(0.15)) {
+    const Value sparse = change(g.splat(array.type(), 0));
+    if (sparse) g.keep(g.exactly({array, sparse}, [&](const Values& both) { return g.apply(ScalarOp::Add, both); }));
+    return;
+  }
+  const Value changed = change(array);
+  if (!changed || g.random.chance(0.8)) return g.keep(changed);
+  const Dims mapping = g.random.subset(array.rank(), 0.3);
+  const Value condition =
+      g.broadcast(g.some_value({ElementType::Bool, pick(array.dims(), mapping)}), array.dims(), mapping);
+  g.keep(g.random.chance(0.5) ? g.select(condition, changed, array) : g.select(condition, array, changed));
+}
+
+void pad_to_whole(Generator& g) {
+  const Value value = g.some_value();
+  const Value part = g.some_value({value.element(), some_box(g, value)});
+  Dims low, high;
+  for (int d = 0; d < value.rank(); ++d) {
+    const int64_t room = value.dims()[d] - part.dims()[d];
+    high.push_back(room - low.emplace_back(g.random.between(0, room)));
+  }
+  const Value padded = g.pad(part, g.scalar(value.element(), 0), low, high);
+  g.keep(g.exactly({value, padded}, [&](const Values& both) { return g.apply(ScalarOp::Add, both); }));
 }
 
 // The update often comes from the array itself, which an update in place must not overwrite too soon.
@@ -167,7 +222,7 @@ void dynamic_update_slice(Generator& g) {
     const Value old = g.dynamic_slice(value, g.random.chance(0.5) ? start : some_start(g, value), size);
     update = g.apply(ScalarOp::Maximum, {old, update});
   }
-  g.keep(g.dynamic_update_slice(value, update, start));
+  keep_changed(g, value, [&](Value array) { return g.dynamic_update_slice(array, update, start); });
 }
 
 struct Indexed {
@@ -227,11 +282,20 @@ void scatter(Generator& g) {
       make_region({}, std::array{scalar, scalar}, [](Builder&, const Values& both) { return Values{both[1]}; });
   const Region combine = g.random.among(
       {overwrite, binary_region(ScalarOp::Add, array.element()), binary_region(ScalarOp::Maximum, array.element())});
-  g.keep(
-      g.exactly({array, g.random.chance(0.2) ? gathered : g.some_value(gathered.type())}, [&](const Values& operands) {
-        return g.add(op::Scatter{indexed.gather.indexing, false, false}, {operands[0], indexed.indices, operands[1]},
-                     {combine})[0];
-      }));
+  const op::Scatter scatter{indexed.gather.indexing, false, false};
+  const Value updates = g.random.chance(0.2) ? gathered : g.some_value(gathered.type());
+  if (g.random.chance(0.1)) {
+    const Region crossed =
+        make_region({}, std::vector(4, scalar), [](Builder&, const Values& p) { return Values{p[1], p[2]}; });
+    const Values operands{array, g.some_value(array.type()), indexed.indices, updates, gathered};
+    for (const Value result : g.add(scatter, operands, {crossed})) g.keep(result);
+    return;
+  }
+  keep_changed(g, array, [&](Value target) {
+    return g.exactly({target, updates}, [&](const Values& operands) {
+      return g.add(scatter, {operands[0], indexed.indices, operands[1]}, {combine})[0];
+    });
+  });
 }
 
 void sort(Generator& g) {
@@ -248,9 +312,11 @@ void sort(Generator& g) {
 }
 
 constexpr Step kSteps[] = {
-    {4, broadcast},   {6, reshape}, {5, transpose}, {2, reverse}, {5, slice},         {4, pad},
-    {4, concatenate}, {6, stencil}, {2, add_halo},  {1, windows}, {3, dynamic_slice}, {5, dynamic_update_slice},
-    {3, gather},      {3, scatter}, {1, sort},
+    {4, broadcast},    {6, reshape}, {5, transpose},     {2, reverse},
+    {5, slice},        {4, pad},     {4, concatenate},   {6, stencil},
+    {2, add_halo},     {1, windows}, {3, dynamic_slice}, {5, dynamic_update_slice},
+    {3, gather},       {3, scatter}, {1, sort},          {4, interior_stencil},
+    {1, pad_to_whole},
 };
 
 }  // namespace
