@@ -4,7 +4,7 @@ set -euo pipefail
 
 packages=(
   clang-22 lld-22 llvm-22-dev libmlir-22-dev g++ cmake ninja-build python3-venv
-  libfmt-dev libcli11-dev libprotozero-dev libminizip-dev zlib1g-dev libzstd-dev
+  libfmt-dev libcli11-dev nlohmann-json3-dev libprotozero-dev libminizip-dev zlib1g-dev libzstd-dev
   libgtest-dev libgmock-dev liblapack3
   "$@"
 )

@@ -37,5 +37,7 @@ class Command {
 std::unique_ptr<Command> run_command();
 std::unique_ptr<Command> test_command();
 std::unique_ptr<Command> compile_command();
+std::unique_ptr<Command> bench_command();
+std::unique_ptr<Command> explain_command();
 
 }  // namespace treadle::cli

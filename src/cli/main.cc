@@ -20,6 +20,8 @@ constexpr CommandInfo kCommands[] = {
     {"run", "Run a program, and print or save its results", run_command},
     {"compile", "Compile a program, and print a stage of its way", compile_command},
     {"test", "Run programs that check their own results", test_command},
+    {"bench", "Time a program's compilation, its run and each of its kernels", bench_command},
+    {"explain", "Say what was fused and what was stored, and why", explain_command},
 };
 
 class AppFlags : public Flags {

@@ -17,6 +17,7 @@ class Program {
 
   // Reads and imports the program and hands it to `use`, reporting the errors of all three.
   ExitStatus load(FunctionRef<ExitStatus(const Module&)> use);
+  void use_random_inputs() { random_inputs_ = true; }
   const Settings& settings() const { return settings_; }
   // After loading: a value for each argument.
   std::vector<Tensor> arguments();

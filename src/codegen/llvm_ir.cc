@@ -177,6 +177,7 @@ class Translator {
       case Op::Function: return as_word(declare(functions_[instruction.immediate].name));
       case Op::Routine: return as_word(declare(kRoutineNames[instruction.immediate]));
       case Op::Call: return call(instruction);
+      case Op::Clock: return ir_.CreateIntrinsic(intrinsic::readcyclecounter, {});
       case Op::Stopped: {
         llvm::LoadInst* flag = ir_.CreateLoad(ir_.getInt32Ty(), as_pointer(function_->getArg(0)));
         flag->setAtomic(llvm::AtomicOrdering::Monotonic);

@@ -108,7 +108,7 @@ Value Builder::convert(Value value, ElementType element) {
   const ElementType from = value.element();
   if (from == element) return value;
   if (const auto constant = as_constant(value); constant && !is(from, kFloat) && is(element, kInteger))
-    return integer(element, *constant);
+    return splat(integer(element, *constant), value.lanes());
   return emit({Op::Convert, {element, value.lanes()}, {value.id}});
 }
 
@@ -116,7 +116,7 @@ Value Builder::bitcast(Value value, ElementType element) {
   if (value.element() == element) return value;
   if (bit_width(value.element()) != bit_width(element))
     throw CompilerBug("bitcast from {} to {}", value.element(), element);
-  if (const auto constant = as_constant(value)) return constant_bits(element, *constant);
+  if (const auto constant = as_constant(value)) return splat(constant_bits(element, *constant), value.lanes());
   if (instruction(value).op == Op::Bitcast) return bitcast(operand(value, 0), element);
   return emit({Op::Bitcast, {element, value.lanes()}, {value.id}});
 }
@@ -180,7 +180,21 @@ void Builder::if_then(Value condition, const Body& then, const Body& otherwise) 
   emit({Op::If, {}, {condition.id}, 0, {}, {nested(then, true), nested(otherwise, true)}});
 }
 
-void Builder::loop(const Body& body) { emit({Op::Loop, {}, {}, 0, {}, {nested(body, false)}}); }
+void Builder::loop(const Body& body) {
+  const Body marked = [&] {
+    scopes_.back().is_loop = true;
+    body();
+  };
+  emit({Op::Loop, {}, {}, 0, {}, {nested(marked, false)}});
+}
+
+void Builder::before_loop(const Body& body) {
+  const auto loop = std::ranges::find_if(scopes_.rbegin(), scopes_.rend(), &Scope::is_loop).base() - 1;
+  std::vector<Scope> inner(std::make_move_iterator(loop), std::make_move_iterator(scopes_.end()));
+  scopes_.erase(loop, scopes_.end());
+  body();
+  std::ranges::move(inner, std::back_inserter(scopes_));
+}
 
 void Builder::break_if(Value condition) { emit({Op::Break, {}, {condition.id}}); }
 

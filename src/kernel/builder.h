@@ -83,12 +83,15 @@ class Builder {
 
   void if_then(Value condition, const Body& then, const Body& otherwise = {});
   void loop(const Body& body);
+  // Emits `body` in front of the innermost loop.
+  void before_loop(const Body& body);
   void break_if(Value condition);
   // for (i = begin; i < end; i += step), with scalar integers.
   void for_range(Value begin, Value end, int64_t step, const std::function<void(Value)>& body);
   // select(condition, rare(), usual), where `rare` runs only if some lane needs it.
   Values if_any(Value condition, const Values& usual, const std::function<Values()>& rare);
   void return_if_stopped();
+  Value clock() { return emit({Op::Clock, {ElementType::S64}}); }
 
   void call(int function, const Values& arguments);
   void call(Routine routine, const Values& arguments);
@@ -110,6 +113,7 @@ class Builder {
     Block block;
     int serial;
     int floor;  // The depth of the innermost branch: nothing made in this scope goes higher.
+    bool is_loop = false;
   };
   struct Placement {
     int depth, serial;

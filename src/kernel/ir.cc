@@ -13,7 +13,7 @@ constexpr std::string_view kNames[] = {
     "remainder", "multiply_add", "min", "max", "sqrt", "floor", "ceil", "truncate", "round_to_even", "copy_sign", "and",
     "or", "xor", "shift_left", "shift_right", "popcount", "count_leading_zeros", "equal", "not_equal", "less",
     "less_equal", "select", "convert", "bitcast", "shuffle", "any", "read", "load", "store", "pin", "stack", "local",
-    "get", "set", "if", "loop", "break", "stopped", "return", "function", "call", "routine",
+    "get", "set", "if", "loop", "break", "stopped", "clock", "return", "function", "call", "routine",
 };
 // clang-format on
 static_assert(std::size(kNames) == static_cast<size_t>(Op::Routine) + 1);
@@ -97,9 +97,12 @@ uint64_t hash_of(const Instruction& instruction) {
   return hash;
 }
 
-std::string to_string(const Function& function) {
-  std::string text = fmt::format("function {}\n", function.name);
-  print(function, function.body, 1, text);
+std::string to_string(std::span<const Function> functions) {
+  std::string text;
+  for (const Function& function : functions) {
+    text += fmt::format("{}function {}\n", text.empty() ? "" : "\n", function.name);
+    print(function, function.body, 1, text);
+  }
   return text;
 }
 

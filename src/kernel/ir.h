@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -54,6 +55,7 @@ enum class Op : uint8_t {
   Loop,     // One block, repeated until a Break.
   Break,    // (condition): leaves the innermost loop if it holds.
   Stopped,  // Whether the run has been told to stop.
+  Clock,    // The processor's time stamp.
   Return,
   Function,  // The address of function `immediate`.
   Call,      // (function, arguments...)
@@ -98,7 +100,7 @@ struct Machine {
 constexpr bool is_pure(Op op) { return op <= Op::Read; }
 std::string_view name_of(Op op);
 uint64_t hash_of(const Instruction& instruction);
-std::string to_string(const Function& function);
+std::string to_string(std::span<const Function> functions);
 
 // Drops what no store, call or branch needs, and numbers the rest in program order.
 Function sweep(Function function);

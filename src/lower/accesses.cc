@@ -57,6 +57,7 @@ kernel::Value Accesses::load(Value value, Point at, Order order) {
     return reversed(fetch(value, access(value, lowered, reversed(mask)), lanes, order));
   }
   if (const kernel::Value loaded = load_strided(value, position, lowered, mask, order)) return loaded;
+  if (const kernel::Value loaded = inside.empty() ? load_transposed(value, position) : kernel::Value()) return loaded;
   return fetch(value, access(value, lowered, mask), lanes, order);
 }
 
@@ -100,6 +101,54 @@ kernel::Value Accesses::load_strided(Value value, const Index& position, Lowered
   for (int64_t part = 0; part < stride; ++part, lowered.constant += lanes)
     vectors.push_back(fetch(value, access(value, lowered, spread(mask, stride, part)), lanes, order));
   return builder_.shuffle(vectors, lane_map(lanes, [&](int lane) { return lane * stride + member; }));
+}
+
+void Accesses::within(const Block& block, const std::function<void()>& body) {
+  block_ = &block;
+  body();
+  block_ = nullptr;
+}
+
+// Before the block's loop, a square is loaded along its rows, transposed, and put on the stack.
+kernel::Value Accesses::load_transposed(Value value, const Index& position) {
+  if (!block_ || position.stride(block_->axis) != 1 ||
+      (position.nonlinear_variables() & (indices_.varying() | only(block_->axis))))
+    return {};
+  LoweredIndex corner = indices_.lower(position - block_->variable);
+  const int64_t stride = std::exchange(corner.stride, 1);
+  const auto is_outside_loop = [&](kernel::Value part) {
+    return builder_.depth(part) < builder_.depth(block_->offset);
+  };
+  if (stride == 1 || corner.irregular || !std::ranges::all_of(corner.uniform, is_outside_loop)) return {};
+  corner.uniform.push_back(block_->first);
+
+  const int lanes = indices_.lanes();
+  const kernel::Value square = builder_.stack(int64_t{lanes} * lanes * byte_width(value.element())),
+                      zero = builder_.integer(ElementType::S64, 0);
+  builder_.before_loop([&] {
+    kernel::Value columns;
+    if (builder_.as_constant(block_->length) != lanes)
+      columns = builder_.lane(ElementType::S32, lanes) < convert(block_->length, ElementType::S32);
+    kernel::Values rows;
+    for (int row = 0; row < lanes; ++row) {
+      LoweredIndex start = corner;
+      if (indices_.mask())
+        start.uniform.push_back(min(indices_.active_lanes() - 1, row) * stride);
+      else
+        start.constant += row * stride;
+      rows.push_back(fetch(value, access(value, start, columns), lanes, Order::Free));
+    }
+    for (int round = 1; round < lanes; round *= 2) {
+      kernel::Values zipped;
+      for (int row = 0; row < lanes; ++row) {
+        const auto source = [&](int lane) { return lane % 2 * lanes + row % 2 * lanes / 2 + lane / 2; };
+        zipped.push_back(builder_.shuffle({rows[row / 2], rows[(row + lanes) / 2]}, lane_map(lanes, source)));
+      }
+      rows = std::move(zipped);
+    }
+    for (int row = 0; row < lanes; ++row) builder_.store({square, zero, int64_t{row} * lanes}, rows[row]);
+  });
+  return fetch(value, {square, block_->offset * lanes}, lanes, Order::Fixed);
 }
 
 void Accesses::store(Value value, std::span<const Write> writes) {

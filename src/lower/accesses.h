@@ -24,9 +24,17 @@ class Accesses {
   // Whether a load may be moved past stores and calls, and shared.
   enum class Order : uint8_t { Free, Fixed };
 
+  // The innermost loop, when it covers at most as many positions as there are lanes: variable = first + offset.
+  struct Block {
+    Index variable;
+    int axis = 0;
+    kernel::Value first, length, offset;
+  };
+
   Accesses(kernel::Builder& builder, Indices& indices, const Schedule& schedule, Locate locate)
       : builder_(builder), indices_(indices), schedule_(schedule), locate_(std::move(locate)) {}
 
+  void within(const Block& block, const std::function<void()>& body);
   // Never reads outside the value, wherever `at` lies.
   kernel::Value load(Value value, Point at, Order order);
   // The writes are to different elements, or else they take effect in order.
@@ -37,6 +45,7 @@ class Accesses {
   kernel::Value fetch(Value value, const kernel::Access& access, int lanes, Order order);
   kernel::Value load_in_pieces(Value value, const Point& at, const Index& position, Order order);
   kernel::Value load_strided(Value value, const Index& position, LoweredIndex lowered, kernel::Value mask, Order order);
+  kernel::Value load_transposed(Value value, const Index& position);
   void store_one(Value value, const LoweredIndex& position, kernel::Value stored);
   void store_interleaved(Value value, LoweredIndex position, const kernel::Values& members);
   // The mask for vector `part` of those that hold `stride` elements for each lane.
@@ -47,6 +56,7 @@ class Accesses {
   Indices& indices_;
   const Schedule& schedule_;
   Locate locate_;
+  const Block* block_ = nullptr;
 };
 
 }  // namespace treadle

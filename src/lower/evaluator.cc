@@ -62,6 +62,11 @@ kernel::Value Evaluator::fetch(Value value, const Point& point) {
 
 kernel::Value Evaluator::compute(Value value, const Point& point) {
   const Node& node = *value.node;
+  if (node.is(ScalarOp::Select)) {
+    const kernel::Value condition = at(node.operands[0], point);
+    const kernel::Value if_true = at_where(condition, node.operands[1], point);
+    return select(condition, if_true, at_where(~condition, node.operands[2], point));
+  }
   if (node.is<op::Elementwise>()) {
     kernel::Values operands;
     for (Value operand : node.operands) operands.push_back(at(operand, point));
@@ -73,6 +78,18 @@ kernel::Value Evaluator::compute(Value value, const Point& point) {
   }
   if (node.is<op::Reduce>()) return reduce(value, point);
   return choose(sources_of(node, point).data);
+}
+
+kernel::Value Evaluator::at_where(kernel::Value condition, Value value, const Point& point) {
+  const auto costly = schedule_.costly_sides.find(value.id());
+  if (costly == schedule_.costly_sides.end()) return at(value, point);
+  // Others may need the inputs too, so they are computed outside the branch.
+  int lanes = condition.lanes();
+  for (Value input : costly->second) lanes = std::max(lanes, at(input, point).lanes());
+  const kernel::Local result =
+      builder_.local(builder_.splat(builder_.constant_bits(kernel::register_type(value.element()), 0), lanes));
+  builder_.if_then(builder_.any(condition), [&] { result.set(at(value, point)); });
+  return result.get();
 }
 
 kernel::Value Evaluator::choose(std::span<const Source> sources) {

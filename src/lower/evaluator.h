@@ -45,6 +45,8 @@ class Evaluator {
   bool is_computed(Value value) const;
   kernel::Value fetch(Value value, const Point& point);
   kernel::Value compute(Value value, const Point& point);
+  // Is right only in the lanes of `condition`.
+  kernel::Value at_where(kernel::Value condition, Value value, const Point& point);
   kernel::Value choose(std::span<const Source> sources);
   kernel::Value reduce(Value value, const Point& point);
   kernel::Value elementwise(const Node& node, const kernel::Values& operands);

@@ -16,14 +16,15 @@ kernel::Value as_unsigned(kernel::Value value) {
 
 }  // namespace
 
-void Indices::with_vector(int id, int lanes, kernel::Value mask, const std::function<void()>& body) {
+void Indices::with_vector(int id, int lanes, kernel::Value active, const std::function<void()>& body) {
   varying_ = only(id);
   lanes_ = lanes;
-  mask_ = mask;
+  active_ = active;
+  if (active) mask_ = builder_.lane(S32, lanes) < convert(active, S32);
   body();
   varying_ = 0;
   lanes_ = 1;
-  mask_ = {};
+  active_ = mask_ = {};
 }
 
 void Indices::with_trusted(const Point& lookups, const std::function<void()>& body) {

@@ -24,12 +24,14 @@ class Indices {
 
   kernel::Value variable(int id) const { return variables_[id]; }
   void bind(int id, kernel::Value value) { variables_[id] = value; }
-  // While `body` runs, the variable is its bound value plus the lane number, and only lanes of `mask` matter.
-  void with_vector(int id, int lanes, kernel::Value mask, const std::function<void()>& body);
+  // While `body` runs, the variable is its bound value plus the lane number, and only the first
+  // `active` lanes matter, or all of them if that is missing.
+  void with_vector(int id, int lanes, kernel::Value active, const std::function<void()>& body);
   // While `body` runs, lookups are known to be within their limits.
   void with_trusted(const Point& lookups, const std::function<void()>& body);
 
   int lanes() const { return lanes_; }
+  kernel::Value active_lanes() const { return active_; }
   kernel::Value mask() const { return mask_; }
   VariableSet varying() const { return varying_; }
 
@@ -50,7 +52,7 @@ class Indices {
   std::array<kernel::Value, kMaxVariables> variables_;
   VariableSet varying_ = 0;
   int lanes_ = 1;
-  kernel::Value mask_;
+  kernel::Value active_, mask_;
   std::vector<const Atom*> trusted_;
 };
 

@@ -15,6 +15,7 @@ constexpr double kFlopsPerCycle = 32, kCopiedBytesPerCycle = 8, kCallCycles = 20
 struct Program {
   const Memory& memory;
   const PlanOptions& options;
+  Profile* profile;
   FunctionTable functions;
   LoweredProgram lowered;
 };
@@ -89,6 +90,18 @@ class GraphEmitter {
 
  private:
   double emit(const Step& step) {
+    Profile* profile = frame_.program.profile;
+    if (!profile || step.kind == Step::Kind::Scalars) return emit_untimed(step);
+    const kernel::Access total{
+        builder_.constant_bits(kernel::kAddress, reinterpret_cast<uintptr_t>(&(*profile)[&step])), frame_.number(0)};
+    const kernel::Value start = builder_.clock();
+    const double work = emit_untimed(step);
+    const kernel::Value elapsed = builder_.clock() - start;
+    builder_.store(total, builder_.load(ElementType::S64, total) + elapsed);
+    return work;
+  }
+
+  double emit_untimed(const Step& step) {
     const double copying = copy(step.copies_before);
     switch (step.kind) {
       case Step::Kind::Nest:
@@ -231,15 +244,22 @@ class GraphEmitter {
     std::vector<Carried> carried(states);
     for (size_t k = 0; k < states; ++k)
       if (step.state_buffers[k] < 0) carried[k] = carry(elements(loop.operands[k]));
-    const kernel::Values invariants = addresses({loop.operands.begin() + std::ssize(loop.types), loop.operands.end()});
+    // The elements of each invariant that is held in registers, or else its address.
+    std::vector<kernel::Values> invariants(loop.operands.size());
+    const auto is_held = [&](size_t k) {
+      return step.regions[1].home(loop.regions[1]->parameters()[k]) == Home::Registers;
+    };
+    for (size_t k = states; k < loop.operands.size(); ++k)
+      invariants[k] = is_held(k) ? elements(loop.operands[k]) : addresses({loop.operands[k]});
     std::map<int, kernel::Local> rotating;
     for (const auto& [buffer, next] : step.rotation) rotating[buffer] = builder_.local(frame_.address(buffer));
 
     const auto enter = [&](GraphEmitter& region) {
       const Values& parameters = region.schedule_.graph->parameters();
       for (size_t k = 0; k < parameters.size(); ++k) {
-        if (k >= states) region.addresses_[parameters[k].id()] = invariants[k - states];
-        if (k < states && step.state_buffers[k] < 0) region.receive(parameters[k], carried[k]);
+        if (k < states && is_held(k)) region.receive(parameters[k], carried[k]);
+        if (k >= states && is_held(k)) region.evaluator_.hold(parameters[k], invariants[k]);
+        if (k >= states && !is_held(k)) region.addresses_[parameters[k].id()] = invariants[k][0];
       }
       return region.emit();
     };
@@ -305,8 +325,8 @@ class GraphEmitter {
 
 }  // namespace
 
-LoweredProgram lower(const Schedule& schedule, const Memory& memory, const PlanOptions& options) {
-  Program program{memory, options};
+LoweredProgram lower(const Schedule& schedule, const Memory& memory, const PlanOptions& options, Profile* profile) {
+  Program program{memory, options, profile};
   Frame frame(program, true);
   program.lowered.work = GraphEmitter(frame, schedule).emit();
   program.lowered.functions = program.functions.take();

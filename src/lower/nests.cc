@@ -65,29 +65,43 @@ class NestEmitter {
   }
 
   void emit_loop(size_t level) {
-    if (level == loops_.order.size()) return outputs_.emit(unrolled_points());
+    if (level == loops_.order.size()) return emit_body();
     const int axis = loops_.order[level];
     const bool is_ranged = axis == loops_.range_axis;
     const kernel::Value begin = is_ranged ? builder_.argument(kernel::Argument::Begin) : number(0);
     const kernel::Value end = is_ranged ? builder_.argument(kernel::Argument::End) : number(loops_.axes[axis].extent);
     if (axis == loops_.vector_axis) return emit_vector_loop(level, begin, end);
-    builder_.for_range(begin, end, 1, [&](kernel::Value position) {
+    builder_.for_range(begin, end, loops_.step(axis), [&](kernel::Value position) {
       bind(axis, position, whole(axis));
+      if (axis == loops_.blocked_axis) {
+        const bool is_whole = loops_.axes[axis].extent % loops_.lanes == 0 && !loops_.axes[axis].is_pinned;
+        block_ = {variables_[axis], axis, position,
+                  is_whole ? number(loops_.lanes) : min(end - position, loops_.lanes)};
+      }
       emit_from(level + 1);
     });
   }
 
-  void emit_vector(size_t level, kernel::Value position, Range range, kernel::Value mask) {
+  void emit_body() {
+    if (loops_.blocked_axis == kNoAxis) return outputs_.emit(unrolled_points());
+    const kernel::Local offset = builder_.local(number(0));
+    builder_.loop([&] {
+      block_.offset = offset.get();
+      bind(block_.axis, block_.first + block_.offset, whole(block_.axis));
+      evaluator_.accesses().within(block_, [&] { outputs_.emit(unrolled_points()); });
+      offset.set(block_.offset + 1);
+      builder_.break_if(block_.offset + 1 >= block_.length);
+    });
+  }
+
+  void emit_vector(size_t level, kernel::Value position, Range range, kernel::Value active) {
     bind(loops_.vector_axis, position, range);
-    indices_.with_vector(loops_.vector_axis, loops_.lanes, mask, [&] { emit_from(level + 1); });
+    indices_.with_vector(loops_.vector_axis, loops_.lanes, active, [&] { emit_from(level + 1); });
   }
 
   void emit_general(size_t level, kernel::Value position, kernel::Value end) {
-    kernel::Value mask;
-    if (loops_.has_partial_vector)
-      mask =
-          builder_.lane(ElementType::S32, loops_.lanes) < convert(min(end - position, loops_.lanes), ElementType::S32);
-    emit_vector(level, position, whole(loops_.vector_axis), mask);
+    const kernel::Value active = loops_.has_partial_vector ? min(end - position, loops_.lanes) : kernel::Value();
+    emit_vector(level, position, whole(loops_.vector_axis), active);
   }
 
   // Runs over the whole vectors of the interior from `begin` on, and returns where they end.
@@ -145,6 +159,7 @@ class NestEmitter {
   Outputs outputs_;
   Point variables_;
   std::optional<size_t> accumulating_level_;
+  Accesses::Block block_;
 };
 
 }  // namespace
@@ -159,7 +174,7 @@ Kernel lower_nest(const Step& step, const Schedule& schedule, const PlanOptions&
 
   kernel.function = functions.add(builder.finish(std::string(name_of(step.node->operation))));
   if (loops.range_axis != kNoAxis) kernel.count = loops.axes[loops.range_axis].extent;
-  if (loops.is_parallel) kernel.grain = choose_grain(kernel, loops.range_axis == loops.vector_axis ? loops.lanes : 1);
+  if (loops.is_parallel) kernel.grain = choose_grain(kernel, loops.step(loops.range_axis));
   return kernel;
 }
 

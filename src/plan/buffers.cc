@@ -156,8 +156,10 @@ class Placer {
         given.push_back({scope.buffer(operand)});
         continue;
       }
-      const bool is_in_memory = body.home(body.graph->parameters()[k]) == Home::Memory;
-      given.push_back({step.state_buffers.emplace_back(is_in_memory ? writable(scope, step, operand) : kNone)});
+      int& buffer = step.state_buffers.emplace_back(kNone);
+      if (body.home(body.graph->parameters()[k]) == Home::Memory)
+        buffer = step.is_filled[k] ? fresh(operand) : writable(scope, step, operand);
+      given.push_back({buffer});
     }
     const int64_t start = clock_;
     walk(step.regions[0], given);

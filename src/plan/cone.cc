@@ -8,6 +8,8 @@ namespace {
 
 // Keeps fusion linear in the size of the graph.
 constexpr int kMostVisits = 64;
+// A branch that is mispredicted every other time costs a fraction of this.
+constexpr int kLeastSkippedCost = 50;
 
 bool is_much_smaller(Value a, Value b) { return a.type().size() < b.type().size() / 8; }
 
@@ -15,33 +17,48 @@ bool is_much_smaller(Value a, Value b) { return a.type().size() < b.type().size(
 
 Cones::Cones(const Graph& graph, const std::vector<Form>& forms) : forms_(forms), uses_(count_uses(graph)) {}
 
-Cone Cones::exclusive(Value value) const {
-  struct Reached {
-    Value value;
-    int uses = 0;
-    int64_t repeats = 1;
-  };
-  Cone cone;
-  std::map<int, Reached, std::greater<>> frontier{{value.id(), {value, uses_[value.id()]}}};
+void Cones::walk(Value root, int most_visits, FunctionRef<bool(Value, bool)> visit) const {
+  // With the number of its uses that have been seen.
+  std::map<int, std::pair<Value, int>, std::greater<>> frontier{{root.id(), {root, uses_[root.id()]}}};
   for (int visits = 0; !frontier.empty(); ++visits) {
-    auto [next, uses, repeats] = frontier.extract(frontier.begin()).mapped();
-    if (splat_of(next)) continue;
+    const auto [value, seen] = frontier.extract(frontier.begin()).mapped();
+    if (!visit(value, seen == uses_[value.id()] && visits < most_visits)) continue;
+    for (Value operand : value->operands) ++frontier.try_emplace(operand.id(), operand, 0).first->second.second;
+  }
+}
+
+Cone Cones::exclusive(Value value) const {
+  Cone cone;
+  const auto size = static_cast<double>(value.type().size());
+  walk(value, kMostVisits, [&](Value next, bool is_private) {
+    if (splat_of(next)) return false;
     const bool is_broadcast =
         is_much_smaller(next, value) || (next->is<op::Broadcast>() && is_much_smaller(next->operands[0], value));
-    if (is_broadcast || !is_fusible(next) || uses < uses_[next.id()] || visits > kMostVisits) {
-      cone.cost += static_cast<int>(repeats);
-      if (!is_broadcast) cone.traffic += costs::traffic(value);
-      continue;
-    }
-    if (next->is<op::Reduce>()) repeats = std::min<int64_t>(repeats * product(reduced_extents(*next.node)), 1000);
-    cone.cost += static_cast<int>(repeats) * costs::of(*next.node);
-    for (Value operand : next->operands) {
-      Reached& reached = frontier.try_emplace(operand.id(), Reached{operand}).first->second;
-      ++reached.uses;
-      reached.repeats = std::max(reached.repeats, repeats);
-    }
-  }
+    // Short reductions take several elements for each of theirs, and short broadcasts share one among several.
+    const Value counted = next->is<op::Reduce>() ? next->operands[0] : next;
+    const double share = std::min(static_cast<double>(counted.type().size()) / size, double{costs::kUnrolledReduction});
+    const bool is_computed = is_private && !is_broadcast && is_fusible(next);
+    cone.cost += is_computed ? share * costs::of(*next.node) : 1;
+    if (!is_computed && !is_broadcast) cone.traffic += costs::traffic(value);
+    return is_computed;
+  });
   return cone;
+}
+
+std::optional<Values> Cones::inputs_of_costly_side(Value side, const Schedule& schedule) const {
+  if (uses_[side.id()] > 1) return std::nullopt;
+  Values inputs;
+  int cost = 0;
+  walk(side, costs::kLargestKernel, [&](Value next, bool is_private) {
+    const bool is_skippable =
+        is_private && next->is<op::Elementwise>() && !next->is(ScalarOp::Select) && schedule.home(next) == Home::Inline;
+    if (is_skippable)
+      cost += costs::of(*next.node);
+    else
+      inputs.push_back(next);
+    return is_skippable;
+  });
+  return cost >= kLeastSkippedCost ? std::optional(inputs) : std::nullopt;
 }
 
 Values Cones::nearby(Value value) const {

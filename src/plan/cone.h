@@ -2,11 +2,12 @@
 #pragma once
 
 #include "plan/forms.h"
+#include "support/function_ref.h"
 
 namespace treadle {
 
 struct Cone {
-  int cost = 0;        // Per element, with one for each load.
+  double cost = 0;     // Per element, with one for each load.
   double traffic = 0;  // Of reading its inputs in one more kernel.
 };
 
@@ -18,8 +19,12 @@ class Cones {
   Cone exclusive(Value value) const;
   // The value and its nearest inputs of about its size, nearest first.
   Values nearby(Value value) const;
+  // If inlined elementwise ops that only this side of a select needs are worth a branch: what they start from.
+  std::optional<Values> inputs_of_costly_side(Value side, const Schedule& schedule) const;
 
  private:
+  // Calls visit(value, is_private) on `root` and upstream from it, users first, and goes on where it returns true.
+  void walk(Value root, int most_visits, FunctionRef<bool(Value, bool)> visit) const;
   bool is_fusible(Value value) const {
     return forms_[value->id] == Form::Renaming || forms_[value->id] == Form::Fusible;
   }

@@ -14,6 +14,7 @@ inline constexpr int kLargestKernel = 900;
 inline constexpr int kMostOutputs = 12;
 // An array larger than this is not expected to be in the second-level cache when it is read back.
 inline constexpr int64_t kCachedBytes = 256 << 10;
+inline constexpr int64_t kLastLevelBytes = 8 << 20;
 inline constexpr double kLaunch = 30;
 // Less work than this is over before a second thread can help.
 inline constexpr double kLeastParallelWork = 16'000;
@@ -21,7 +22,10 @@ inline constexpr double kLeastParallelWork = 16'000;
 inline constexpr double kUnknownTrips = 1000;
 
 // Writing one vector of the value, or reading it for the first time in a kernel.
-inline double traffic(Value value) { return value.type().bytes() > kCachedBytes ? 8 : 1.5; }
+inline double traffic(Value value) {
+  if (value.type().bytes() <= kCachedBytes) return 1.5;
+  return value.type().bytes() <= kLastLevelBytes ? 8 : 16;
+}
 
 // The bytes that an element takes while it is computed on.
 inline int64_t working_width(ElementType element) {
@@ -31,5 +35,9 @@ inline int64_t working_width(ElementType element) {
 // One element of the node's own work, without that of its operands.
 int of(const Node& node);
 int of(const Graph& region);
+// Whether computing this many elements one by one beats a vector kernel and the trip through memory.
+bool suits_scalars(const Node& node, double elements);
+// The time to compile a loop's regions and to run them a few dozen times.
+double of_loop(std::span<const Schedule> regions, const kernel::Machine& machine);
 
 }  // namespace treadle::costs

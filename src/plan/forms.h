@@ -23,7 +23,8 @@ VariableSet sequential_variables(const Output& output);
 // Looks through the ops that a contraction's packing can do for nothing.
 View view_of(Value operand, ElementType accumulator, Sources& sources);
 
-// The most elements that a value inside this loop may have to be held in registers.
-int64_t choose_register_limit(const Node& loop);
+// By operand: the states that a loop fills without reading them, as a scan does its outputs, so that their initial
+// values need not be written.
+std::vector<bool> find_filled_states(const Node& loop);
 
 }  // namespace treadle

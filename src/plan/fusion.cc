@@ -9,35 +9,44 @@
 #include <utility>
 
 #include "graph/analysis.h"
-#include "plan/cone.h"
 #include "plan/costs.h"
-#include "plan/forms.h"
+#include "plan/inlining.h"
 
 namespace treadle {
 namespace {
 
-// The reader that is the end of the graph.
-constexpr int kEnd = -1;
-// Recomputation may add this much code. Keeping a large array out of memory is worth more.
-constexpr int kMostRepeatedCode = 48, kMostRepeatedCodeIfLarge = 400;
 // More pieces than this are not chosen among element by element.
 constexpr size_t kMostInlinePieces = 3;
-// Scalar code for one value that costs more than this loses to a vector kernel, despite the trip through memory.
-constexpr int64_t kMostScalarWork = 100;
-// What a gathered or scalar evaluation costs, relative to one lane of a vector.
-constexpr double kScalarPenalty = 4;
-
-struct Read {
-  int step;
-  std::optional<Point> at;  // Nothing means that it must be stored.
-};
+// The sizes up to which a loop is tried with its values in registers.
+constexpr int64_t kRegisterLimits[] = {4, 16, 64};
 
 // Where a graph stands in the program.
 struct Context {
   double repeats = 1;
-  int64_t register_limit = 0;
-  size_t register_parameters = 0;  // How many of the first parameters may be in registers.
+  int64_t register_limit = 0;  // Zero outside loops.
+  size_t states = SIZE_MAX;    // The parameters after these are a loop's invariants.
 };
+
+bool can_share_loops(const Step& step, const Output& output) {
+  const Nest& nest = step.nest;
+  if (step.kind != Step::Kind::Nest || nest.domain != without_unit_dims(output.visited().dims())) return false;
+  if (nest.has(Output::Kind::Scatter) || nest.has(Output::Kind::Cumulative)) return false;
+  if (std::ssize(nest.outputs) >= costs::kMostOutputs || nest.cost >= costs::kLargestKernel * 2 / 3) return false;
+  const VariableSet wanted = sequential_variables(output), sequential = wanted | nest.sequential;
+  if (wanted == nest.sequential) return true;
+  if (wanted != 0 && (nest.sequential != 0 || nest.has(Output::Kind::Update) || nest.has(Output::Kind::Piece)))
+    return false;
+  // A reduction's loops go innermost, which must not turn a pass along the rows of a large array into one across them.
+  const bool is_trailing = sequential + (sequential & -sequential) == only(static_cast<int>(nest.domain.size()));
+  return output.visited().type().bytes() <= costs::kCachedBytes || (is_trailing && (sequential & 1) == 0);
+}
+
+void drop_repeats(std::vector<Read>& reads) {
+  if (reads.size() < 2) return;
+  std::ranges::sort(reads, {}, [](const Read& read) { return std::pair(read.step, read.at ? hash_of(*read.at) : 0); });
+  const auto same = [](const Read& a, const Read& b) { return a.step == b.step && a.at == b.at; };
+  reads.erase(std::ranges::unique(reads, same).begin(), reads.end());
+}
 
 class Fuser {
  public:
@@ -59,15 +68,23 @@ class Fuser {
   }
 
   Schedule run() {
+    const std::span<const Node* const> nodes = schedule_.graph->nodes();
     for (Value result : schedule_.graph->results()) require(result, kEnd);
-    for (size_t id = schedule_.graph->nodes().size(); id-- > 0;) visit(*schedule_.graph->nodes()[id]);
+    for (size_t id = nodes.size(); id-- > 0;) visit(*nodes[id]);
     std::ranges::reverse(steps());
+    for (const Node* node : nodes) {
+      if (!node->is(ScalarOp::Select)) continue;
+      for (Value side : std::span(node->operands).last(2))
+        if (auto inputs = cones_.inputs_of_costly_side(side, schedule_))
+          schedule_.costly_sides[side.id()] = *std::move(inputs);
+    }
     return std::move(schedule_);
   }
 
  private:
   std::vector<Step>& steps() { return schedule_.steps; }
   bool is_small(Value value) const { return schedule_.in_loop && value.type().size() <= context_.register_limit; }
+  Step::Kind kind_for(Value visited) const { return is_small(visited) ? Step::Kind::Scalars : Step::Kind::Nest; }
 
   void require(Value value, int step) { reads_[without_reshapes(value).id()].push_back({step}); }
 
@@ -82,7 +99,8 @@ class Fuser {
       case Form::Given:
         for (Value result : node.results()) {
           const auto* parameter = node.as<op::Parameter>();
-          const bool is_held = parameter && parameter->position < context_.register_parameters && is_small(result);
+          const bool is_held =
+              parameter && is_small(result) && (parameter->position < context_.states || result.type().size() == 1);
           settle(result, is_held ? Home::Registers : Home::Memory);
         }
         break;
@@ -93,20 +111,13 @@ class Fuser {
         break;
       case Form::InPlace: place_update(node); break;
       case Form::Folding: {
-        const Output output{node.is<op::Reduce>() ? Output::Kind::Reduce : Output::Kind::Cumulative, node.result()};
+        const Output output{node.is<op::Reduce>() ? Output::Kind::Reduce : Output::Kind::Cumulative, Reason::Reduction,
+                            node.result()};
         add_output(output, step_to_join(output), Home::Memory);
         break;
       }
       case Form::Opaque: place_opaque(node); break;
     }
-  }
-
-  static void drop_repeats(std::vector<Read>& reads) {
-    if (reads.size() < 2) return;
-    std::ranges::stable_sort(reads, {},
-                             [](const Read& read) { return std::pair(read.step, read.at ? hash_of(*read.at) : 0); });
-    const auto same = [](const Read& a, const Read& b) { return a.step == b.step && a.at == b.at; };
-    reads.erase(std::ranges::unique(reads, same).begin(), reads.end());
   }
 
   // Fixes a value's home, and tells the steps that read it, other than the one that makes it.
@@ -137,9 +148,11 @@ class Fuser {
 
   // Makes a step compute the value at a point.
   void compute_in(int step, Value value, const Point& at) {
-    const int64_t repeats = value->is<op::Reduce>() ? product(reduced_extents(*value.node)) : 1;
-    account(step, value, at, costs::of(*value.node) * static_cast<int>(repeats));
-    if (const auto* iota = value->as<op::Iota>()) steps()[step].nest.counted.push_back(at[iota->dim]);
+    const int repeats = value->is<op::Reduce>() ? static_cast<int>(product(reduced_extents(*value.node))) : 1;
+    account(step, value, at, costs::of(*value.node) * repeats);
+    Nest& nest = steps()[step].nest;
+    if (value->is<op::Elementwise, op::Reduce>()) nest.inlined.emplace_back(value.node, variables_of(at));
+    if (const auto* iota = value->as<op::Iota>()) nest.counted.push_back(at[iota->dim]);
     add_reads(step, sources_of(*value.node, at));
   }
 
@@ -168,78 +181,46 @@ class Fuser {
   }
 
   void place_fusible(Value value) {
-    const Output output{Output::Kind::Map, value};
-    const std::vector<Read>& reads = reads_[value.id()];
-    const bool precedes_update = must_precede_update(value);
-    const bool may_inline = !precedes_update && !has_too_many_pieces(value) &&
-                            std::ranges::all_of(reads, [](const Read& read) { return read.at.has_value(); });
-    if (may_inline && is_free_to_inline(value)) return inline_into_readers(value);
+    const Inlining inlining(value, reads_[value.id()], steps());
+    std::optional<Reason> reason = reason_to_store(value);
+    if (!reason && (forms_[value->id] == Form::Renaming || value->is<op::Iota>() || inlining.is_free()))
+      return inline_into_readers(value);
     if (suits_registers(value)) {
-      add_output(output, std::nullopt, Home::Registers, Step::Kind::Scalars);
+      add_output({Output::Kind::Map, Reason::Small, value}, std::nullopt, Home::Registers, Step::Kind::Scalars);
       return;
     }
     const auto* concatenate = value->as<op::Concatenate>();
     const bool by_pieces = concatenate && value.dims()[concatenate->dim] > costs::kUnrolledExtent;
-    const std::optional<int> joined = precedes_update || by_pieces ? std::nullopt : step_to_join(output);
-    if (may_inline && inlining_pays(value, joined.has_value())) return inline_into_readers(value);
-    if (by_pieces) return store_pieces(value, concatenate->dim);
-    add_output(output, joined, Home::Memory);
+    const bool stays_alone = by_pieces || reason == Reason::ReadBeforeUpdate;
+    const std::optional<int> joined = stays_alone ? std::nullopt : step_to_join({Output::Kind::Map, {}, value});
+    if (!reason) reason = inlining.objection(cones_, joined.has_value(), options_.machine);
+    if (!reason) return inline_into_readers(value);
+    if (by_pieces) return store_pieces(value, concatenate->dim, *reason);
+    add_output({Output::Kind::Map, *reason, value}, joined, Home::Memory);
   }
 
-  void inline_into_readers(Value value) {
-    for (const Read& read : std::exchange(reads_[value.id()], {})) compute_in(read.step, value, *read.at);
-  }
-
-  void store_pieces(Value value, int64_t dim) {
-    int64_t start = value.dims()[dim];
-    for (int piece = static_cast<int>(value->operands.size()); piece-- > 0;) {
-      const Value operand = value->operands[piece];
-      start -= operand.dims()[dim];
-      if (operand.type().size() == 0) continue;
-      add_output({Output::Kind::Piece, value, piece, start}, std::nullopt, Home::Memory,
-                 is_small(operand) ? Step::Kind::Scalars : Step::Kind::Nest);
+  // Whatever it would cost.
+  std::optional<Reason> reason_to_store(Value value) {
+    if (must_precede_update(value)) return Reason::ReadBeforeUpdate;
+    const auto* concatenate = value->as<op::Concatenate>();
+    for (const Read& read : reads_[value.id()]) {
+      if (read.step == kEnd) return Reason::Result;
+      const Step::Kind kind = steps()[read.step].kind;
+      if (!read.at || (kind != Step::Kind::Nest && kind != Step::Kind::Scalars && forms_[value->id] != Form::Renaming))
+        return Reason::NeededWhole;
+      if (concatenate && value.dims()[concatenate->dim] > costs::kUnrolledExtent &&
+          sources_of(*value.node, *read.at).data.size() > kMostInlinePieces)
+        return Reason::ManyPieces;
     }
-  }
-
-  void place_update(const Node& node) {
-    const Output output{node.is<op::Scatter>() ? Output::Kind::Scatter : Output::Kind::Update, node.result()};
-    const int step = add_output(output, std::nullopt, Home::Memory,
-                                is_small(output.visited()) ? Step::Kind::Scalars : Step::Kind::Nest);
-    for (Value array : std::span(node.operands).first(node.types.size())) require(array, step);
-  }
-
-  void place_opaque(const Node& node) {
-    Step::Kind kind = node.is<op::Dot>() ? Step::Kind::Contraction : Step::Kind::Call;
-    if (!node.regions.empty()) kind = node.is<op::While>() ? Step::Kind::While : Step::Kind::Case;
-    const int step = start_step(kind, node);
-    for (Value result : node.results())
-      settle(result, !node.regions.empty() && is_small(result) ? Home::Registers : Home::Memory);
-
-    for (Value operand : node.operands) {
-      if (kind == Step::Kind::Contraction) {
-        Sources sources;
-        operand = steps()[step].views.emplace_back(view_of(operand, node.types[0].element, sources)).stored;
-        add_reads(step, std::move(sources));
-      }
-      require(operand, step);
-    }
-
-    Context inner{context_.repeats, context_.register_limit, node.operands.size()};
-    if (kind == Step::Kind::While) {
-      const auto counter = find_counter(node);
-      inner.repeats *= counter ? static_cast<double>(counter->trips) : costs::kUnknownTrips;
-      inner.register_parameters = node.types.size();
-      if (!schedule_.in_loop) inner.register_limit = choose_register_limit(node);
-    }
-    for (const Region& region : node.regions) steps()[step].regions.push_back(Fuser(*region, options_, inner).run());
+    return std::nullopt;
   }
 
   // A few elements of an array that is updated in place are taken out beforehand, or the update would have to copy
   // the whole array. Reading just the element that is about to be replaced is safe.
   bool must_precede_update(Value value) {
-    if (!value->is<op::Slice, op::DynamicSlice, op::Gather>()) return false;
-    const Value array = without_reshapes(value->operands[0]);
-    if (!is_overwritten_[array.id()]) return false;
+    if (!value->is<op::Slice, op::DynamicSlice, op::Gather>() ||
+        !is_overwritten_[without_reshapes(value->operands[0]).id()])
+      return false;
     return std::ranges::any_of(reads_[value.id()], [&](const Read& read) {
       if (!read.at) return true;
       const Step& step = steps()[read.step];
@@ -250,33 +231,8 @@ class Fuser {
     });
   }
 
-  bool has_too_many_pieces(Value value) {
-    const auto* concatenate = value->as<op::Concatenate>();
-    if (!concatenate || value.dims()[concatenate->dim] <= costs::kUnrolledExtent) return false;
-    return std::ranges::any_of(reads_[value.id()], [&](const Read& read) {
-      return read.at && sources_of(*value.node, *read.at).data.size() > kMostInlinePieces;
-    });
-  }
-
-  bool has_room(const Read& read) { return steps()[read.step].nest.cost < costs::kLargestKernel; }
-
-  bool is_free_to_inline(Value value) {
-    const std::vector<Read>& reads = reads_[value.id()];
-    if (forms_[value->id] == Form::Renaming || value->is<op::Iota>()) return true;
-    if (reads.size() > 1 || !has_room(reads[0])) return false;
-    if (steps()[reads[0].step].kind == Step::Kind::Scalars && !is_small(value))
-      return copies(reads[0]) * costs::of(*value.node) <= kMostScalarWork;
-    if (steps()[reads[0].step].kind == Step::Kind::Scalars) return fits_scalar_code(value);
-    return evaluations(reads[0]) <= static_cast<double>(value.type().size());
-  }
-
-  bool fits_scalar_code(Value value) const {
-    return value.type().size() <= 2 || value->is<op::Concatenate>() ||
-           value.type().size() * costs::of(*value.node) <= kMostScalarWork;
-  }
-
   bool suits_registers(Value value) {
-    if (!is_small(value) || !fits_scalar_code(value)) return false;
+    if (!is_small(value) || !costs::suits_scalars(*value.node, static_cast<double>(value.type().size()))) return false;
     const auto wants_scalars = [&](const Read& read) {
       return read.step == kEnd || steps()[read.step].kind != Step::Kind::Nest;
     };
@@ -284,64 +240,79 @@ class Fuser {
            std::ranges::any_of(reads_[value.id()], wants_scalars);
   }
 
-  bool inlining_pays(Value value, bool can_join) {
-    const std::vector<Read>& reads = reads_[value.id()];
-    const Cone cone = cones_.exclusive(value);
-    if (cone.cost > 2 && !std::ranges::all_of(reads, [&](const Read& read) { return has_room(read); })) return false;
-
-    const auto lanes = static_cast<double>(options_.machine.vector_bytes / costs::working_width(value.element()));
-    const double vectors = std::ceil(static_cast<double>(value.type().size()) / lanes);
-    double computed = 0, reading_steps = 0;
-    int64_t code = 0;
-    for (const Read& read : reads) {
-      computed += std::ceil(evaluations(read) / lanes);
-      code += copies(read);
-      reading_steps += &read == reads.data() || read.step != (&read - 1)->step ? 1 : 0;
-    }
-    const bool is_large = value.type().bytes() > costs::kCachedBytes;
-    if ((cone.cost - 1) * (code - 1) > (is_large ? kMostRepeatedCodeIfLarge : kMostRepeatedCode)) return false;
-
-    const double inlined = cone.cost * computed + cone.traffic * vectors * (reading_steps - 1);
-    const double accesses = can_join ? reading_steps : reading_steps + 1;
-    const double stored =
-        (cone.cost + costs::traffic(value) * accesses) * vectors + computed + (can_join ? 0 : costs::kLaunch);
-    return inlined <= stored;
+  void inline_into_readers(Value value) {
+    for (const Read& read : std::exchange(reads_[value.id()], {})) compute_in(read.step, value, *read.at);
   }
 
-  // How often the code for a read stands in its step.
-  int64_t copies(const Read& read) {
-    const Step& step = steps()[read.step];
-    int64_t count = 1;
-    for (int d = 0; d < std::ssize(step.nest.domain); ++d) {
-      const bool is_unrolled = step.kind == Step::Kind::Scalars || step.nest.domain[d] <= costs::kUnrolledExtent;
-      if (is_unrolled && (variables_of(*read.at) & only(d))) count *= step.nest.domain[d];
+  void store_pieces(Value value, int64_t dim, Reason reason) {
+    int64_t start = value.dims()[dim];
+    for (int piece = static_cast<int>(value->operands.size()); piece-- > 0;) {
+      const Value operand = value->operands[piece];
+      start -= operand.dims()[dim];
+      add_output({Output::Kind::Piece, reason, value, piece, start}, std::nullopt, Home::Memory, kind_for(operand));
     }
-    return count;
   }
 
-  // How many elements a read computes. It is hoisted out of the inner loops that it does not depend on.
-  double evaluations(const Read& read) {
-    const Step& step = steps()[read.step];
-    if (step.kind != Step::Kind::Nest) return static_cast<double>(copies(read));
-    const Nest& nest = step.nest;
-    double count = 1, skipped = 1;
-    for (bool sequential : {false, true}) {
-      for (int d = 0; d < std::ssize(nest.domain); ++d) {
-        if (((nest.sequential & only(d)) != 0) != sequential) continue;
-        const auto extent = static_cast<double>(nest.domain[d]);
-        const bool is_used = variables_of(*read.at) & only(d), is_loop = nest.domain[d] > costs::kUnrolledExtent;
-        if (is_used) count *= extent * (is_loop ? std::exchange(skipped, 1) : 1);
-        if (!is_used && is_loop) skipped *= extent;
+  void place_update(const Node& node) {
+    const Output output{node.is<op::Scatter>() ? Output::Kind::Scatter : Output::Kind::Update, Reason::Update,
+                        node.result()};
+    const int step = add_output(output, std::nullopt, Home::Memory, kind_for(output.visited()));
+    for (Value array : std::span(node.operands).first(node.types.size())) require(array, step);
+  }
+
+  void place_opaque(const Node& node) {
+    Step::Kind kind = node.is<op::Dot>() ? Step::Kind::Contraction : Step::Kind::Call;
+    if (!node.regions.empty()) kind = node.is<op::While>() ? Step::Kind::While : Step::Kind::Case;
+    const int step = start_step(kind, node);
+    for (Value result : node.results())
+      settle(result, !node.regions.empty() && is_small(result) ? Home::Registers : Home::Memory);
+    if (kind == Step::Kind::While) return place_loop(step);
+    if (kind == Step::Kind::Case)
+      steps()[step].regions = fuse_regions(node, {context_.repeats, context_.register_limit});
+
+    for (Value operand : node.operands) {
+      if (kind == Step::Kind::Contraction) {
+        Sources sources;
+        operand = steps()[step].views.emplace_back(view_of(operand, node.types[0].element, sources)).stored;
+        add_reads(step, std::move(sources));
+      }
+      require(operand, step);
+    }
+  }
+
+  std::vector<Schedule> fuse_regions(const Node& node, const Context& context) const {
+    std::vector<Schedule> regions;
+    for (const Region& region : node.regions) regions.push_back(Fuser(*region, options_, context).run());
+    return regions;
+  }
+
+  void place_loop(int step) {
+    Step& loop = steps()[step];
+    const Node& node = *loop.node;
+    const auto counter = find_counter(node);
+    Context inner{context_.repeats * (counter ? static_cast<double>(counter->trips) : costs::kUnknownTrips),
+                  context_.register_limit, node.types.size()};
+    if (schedule_.in_loop) {
+      loop.regions = fuse_regions(node, inner);
+    } else {
+      for (int64_t limit : kRegisterLimits) {
+        inner.register_limit = limit;
+        std::vector<Schedule> regions = fuse_regions(node, inner);
+        if (loop.regions.empty() ||
+            costs::of_loop(regions, options_.machine) < costs::of_loop(loop.regions, options_.machine))
+          loop.regions = std::move(regions);
       }
     }
-    const int last = static_cast<int>(nest.domain.size()) - 1;
-    bool is_scalar = last >= 0 && nest.has(Output::Kind::Scatter) && (nest.sequential & only(last)) &&
-                     (variables_of(*read.at) & only(last));
-    for (const Index& index : *read.at)
-      for_each_atom(index, [&](const Atom& atom) {
-        is_scalar |= last >= 0 && atom.kind == Atom::Kind::Lookup && (atom.variables & only(last));
-      });
-    return is_scalar ? count * kScalarPenalty : count;
+    loop.is_filled = find_filled_states(node);
+    const Schedule& body = loop.regions[1];
+    for (size_t k = 0; k < node.operands.size(); ++k) {
+      const Value operand = without_reshapes(node.operands[k]);
+      if (body.home(body.graph->parameters()[k]) != Home::Registers) {
+        if (!loop.is_filled[k]) require(operand, step);
+      } else if (operand.type().size() > 0) {
+        reads_[operand.id()].push_back({step, every_point(operand.dims())});
+      }
+    }
   }
 
   // The step of the output's first reader, or else one that reads some of the same inputs.
@@ -360,25 +331,10 @@ class Fuser {
     if (accepts(first_reader)) return first_reader;
     for (Value input : cones_.nearby(output.visited())) {
       const std::vector<Read>& reads = reads_[input.id()];
-      for (size_t i = reads.size() - std::min<size_t>(reads.size(), 8); i < reads.size(); ++i)
-        if (reads[i].at && accepts(reads[i].step)) return reads[i].step;
+      for (const Read& read : std::span(reads).last(std::min<size_t>(reads.size(), 8)))
+        if (read.at && accepts(read.step)) return read.step;
     }
     return std::nullopt;
-  }
-
-  static bool can_share_loops(const Step& step, const Output& output) {
-    const Nest& nest = step.nest;
-    if (step.kind != Step::Kind::Nest || nest.domain != without_unit_dims(output.visited().dims())) return false;
-    if (nest.has(Output::Kind::Scatter) || nest.has(Output::Kind::Cumulative)) return false;
-    if (std::ssize(nest.outputs) >= costs::kMostOutputs || nest.cost >= costs::kLargestKernel * 2 / 3) return false;
-    const VariableSet wanted = sequential_variables(output), sequential = wanted | nest.sequential;
-    if (wanted == nest.sequential) return true;
-    if (wanted != 0 && (nest.sequential != 0 || nest.has(Output::Kind::Update) || nest.has(Output::Kind::Piece)))
-      return false;
-    // A reduction's loops go innermost, which must not turn a pass along the rows of a large array into one across
-    // them.
-    const bool is_trailing = sequential + (sequential & -sequential) == only(static_cast<int>(nest.domain.size()));
-    return output.visited().type().bytes() <= costs::kCachedBytes || (is_trailing && (sequential & 1) == 0);
   }
 
   const PlanOptions& options_;

@@ -7,8 +7,8 @@
 namespace treadle {
 namespace {
 
-// A second copy of the body takes longer to compile than it saves on fewer vectors than this.
-constexpr double kLeastVectorsForInterior = 2000;
+// On fewer points than this, longer code takes more time to compile than it saves.
+constexpr double kLeastHotPoints = 16'000;
 // With mask registers, a body that costs this much does not notice its masks.
 constexpr int kCostThatHidesMasks = 24;
 // Threads get at least this many shares to balance.
@@ -48,6 +48,7 @@ class LoopChooser {
     return target.stride(a) == 0 || (looked_up & only(a));
   }
 
+  bool is_hot() const { return points() * schedule_.repeats >= kLeastHotPoints; }
   double points() const { return static_cast<double>(product(nest_.domain)); }
 
   void choose_unrolled() {
@@ -63,6 +64,23 @@ class LoopChooser {
   int lanes_for(int a) const {
     const int64_t full = options_.machine.vector_bytes / nest_.widest_element;
     return static_cast<int>(std::min<int64_t>(full, static_cast<int64_t>(std::bit_ceil<uint64_t>(axis(a).extent))));
+  }
+
+  static bool is_transposed(const Touch& touch, int vector_axis, int blocked_axis) {
+    return !touch.is_store && blocked_axis != kNoAxis && touch.position.stride(blocked_axis) == 1 &&
+           std::abs(touch.position.stride(vector_axis)) > kLargestShuffledStride &&
+           (touch.position.nonlinear_variables() & (only(vector_axis) | only(blocked_axis))) == 0;
+  }
+
+  int blocked_axis_for(int v) const {
+    if (v == kNoAxis || axis(v).is_sequential || nest_.has(Output::Kind::Scatter) || !is_hot()) return kNoAxis;
+    for (int a = axis_count() - 1; a >= 0; --a) {
+      const bool can_be_innermost = a != v && !is_unrolled(a) && (axis(a).is_sequential || nest_.sequential == 0);
+      const auto transposes = [&](const Touch& touch) { return is_transposed(touch, v, a); };
+      if (can_be_innermost && std::ranges::any_of(footprint_.touches, transposes)) return a;
+      if (axis(a).is_sequential && options_.strict) break;
+    }
+    return kNoAxis;
   }
 
   // Cycles for one access of `lanes` elements along an axis.
@@ -95,8 +113,10 @@ class LoopChooser {
       run_length *= static_cast<double>(s == a ? ceil_div(axis(s).extent, lanes) : axis(s).extent);
     }
     double cost = nest_.cost;
+    const int blocked = blocked_axis_for(a);
     for (const Touch& touch : footprint_.touches) {
-      const double each = a == kNoAxis ? 1 : access_cost(touch, a, lanes);
+      double each = a == kNoAxis ? 1 : access_cost(touch, a, lanes);
+      if (is_transposed(touch, a, blocked)) each = 1 + std::bit_width<unsigned>(lanes);
       cost += (touch.position.variables() & sequential) ? each : each / run_length;
     }
     if (a != kNoAxis && axis(a).is_sequential && !nest_.has(Output::Kind::Scatter)) {
@@ -138,8 +158,9 @@ class LoopChooser {
     // A reduction waits for its previous step, so a cheap one keeps several vectors going.
     const bool has_chain = nest_.has(Output::Kind::Reduce) ||
                            (nest_.has(Output::Kind::Cumulative) && !axis(loops_.vector_axis).is_sequential);
-    const bool is_hot = loops_.work * schedule_.repeats > costs::kLeastParallelWork;
-    for (int64_t copies = 2; has_chain && is_hot && copies <= 4 && copies * body_cost_ <= 48; copies *= 2) {
+    loops_.blocked_axis = blocked_axis_for(loops_.vector_axis);
+    const bool widens = has_chain && is_hot() && loops_.blocked_axis == kNoAxis;
+    for (int64_t copies = 2; widens && copies <= 4 && copies * body_cost_ <= 48; copies *= 2) {
       const int wider = 2 * loops_.lanes;
       if (wider > 64 || round_up(extent, wider) * 8 > round_up(extent, lanes_for(loops_.vector_axis)) * 9) break;
       loops_.lanes = wider;
@@ -152,7 +173,8 @@ class LoopChooser {
       if (!is_unrolled(a)) loops_.order.push_back(a);
     const bool is_scatter = nest_.has(Output::Kind::Scatter);
     std::ranges::stable_sort(loops_.order, {}, [&](int a) {
-      return std::pair(is_scatter ? !picks_target(a) : axis(a).is_sequential, a == loops_.vector_axis);
+      return std::tuple(is_scatter ? !picks_target(a) : axis(a).is_sequential, a == loops_.vector_axis,
+                        a == loops_.blocked_axis);
     });
   }
 
@@ -162,9 +184,7 @@ class LoopChooser {
       return;
     }
     const auto shares = [&](int a) {
-      return axis(a).is_sequential
-                 ? 0
-                 : std::min(ceil_div(axis(a).extent, a == loops_.vector_axis ? loops_.lanes : 1), kLeastShares);
+      return axis(a).is_sequential ? 0 : std::min(ceil_div(axis(a).extent, loops_.step(a)), kLeastShares);
     };
     if (loops_.order.empty()) return;
     const int widest = *std::ranges::max_element(loops_.order, {}, shares);
@@ -178,7 +198,7 @@ class LoopChooser {
 
   void choose_interior() {
     const int v = loops_.vector_axis;
-    if (v == kNoAxis || points() / loops_.lanes * schedule_.repeats < kLeastVectorsForInterior) return;
+    if (v == kNoAxis || !is_hot()) return;
     std::vector<Range> interior;
     for (const Axis& each : footprint_.axes) interior.push_back({0, each.extent - 1});
     const std::vector<Range> whole = interior;
@@ -190,7 +210,7 @@ class LoopChooser {
     if (interior == whole && (!loops_.has_partial_vector || masks_are_free) && footprint_.guards.size() < 4) return;
 
     for (int a : loops_.order) {
-      if (a == v) break;
+      if (a == v || a == loops_.blocked_axis) break;
       const Range stretch = footprint_.longest_uniform_stretch(a, false);
       if (2 * stretch.count() > axis(a).extent) interior[a] = stretch;
     }

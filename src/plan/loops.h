@@ -18,12 +18,17 @@ struct Loops {
   int vector_axis = kNoAxis;
   int lanes = 1;
   bool has_partial_vector = false;
+  // Runs in blocks of `lanes`, with the rest of it innermost, so that an array that is contiguous along it can be
+  // loaded and transposed a square at a time.
+  int blocked_axis = kNoAxis;
   // By axis, where a second copy of the body runs without masks or guards. Empty if there is one copy.
   std::vector<Range> interior;
 
   int range_axis = kNoAxis;  // The one whose bounds are the function's arguments.
   double work = 0;           // Of the whole nest, in cycles.
   bool is_parallel = false;
+
+  int step(int axis) const { return axis == vector_axis || axis == blocked_axis ? lanes : 1; }
 };
 
 Loops choose_loops(const Step& step, const Schedule& schedule, const PlanOptions& options);

@@ -6,11 +6,9 @@ namespace treadle {
 namespace {
 
 std::string describe(Value value, const Schedule& schedule) {
-  constexpr std::string_view kHomes[] = {"inline", "registers", "tile"};
   const Home home = schedule.home(value);
   return fmt::format("%{}:{}@{}", value.id(), value.type(),
-                     home == Home::Memory ? std::to_string(schedule.buffers[value.id()])
-                                          : std::string(kHomes[static_cast<int>(home)]));
+                     home == Home::Memory ? std::to_string(schedule.buffers[value.id()]) : std::string(name_of(home)));
 }
 
 void print(const Schedule& schedule, int depth, std::string& text);
@@ -53,6 +51,11 @@ std::string to_string(const Schedule& schedule) {
   std::string text;
   print(schedule, 0, text);
   return text;
+}
+
+std::string_view name_of(Home home) {
+  constexpr std::string_view kNames[] = {"inline", "registers", "scratch", "memory"};
+  return kNames[static_cast<int>(home)];
 }
 
 std::string_view name_of(Step::Kind kind) {

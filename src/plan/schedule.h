@@ -20,6 +20,20 @@ enum class Home : uint8_t {
   Memory,
 };
 
+// Why a value is not computed where it is read.
+enum class Reason : uint8_t {
+  Result,
+  NeededWhole,
+  Reduction,
+  Update,
+  ReadBeforeUpdate,
+  ManyPieces,
+  CostlyToRecompute,
+  TooMuchCode,
+  KernelIsFull,
+  Small
+};
+
 // Something that a loop nest stores.
 struct Output {
   enum class Kind : uint8_t {
@@ -32,6 +46,7 @@ struct Output {
   };
 
   Kind kind;
+  Reason reason;
   Value value;
   int piece = 0;
   int64_t piece_start = 0;
@@ -56,6 +71,7 @@ struct Nest {
   std::vector<Output> outputs;
 
   // What the inlined ops do at each point.
+  std::vector<std::pair<const Node*, VariableSet>> inlined;  // Arithmetic, with the variables that it depends on.
   std::vector<Bound> guards;
   Point counted;  // Indices that become values, through iota.
   int cost = 0;   // As ScalarOpInfo counts it.
@@ -113,6 +129,7 @@ struct Step {
   Nest nest;
   std::vector<View> views;
   std::vector<Schedule> regions;
+  std::vector<bool> is_filled;  // While, by operand: the loop writes all of this state and reads none of it.
 
   // From tiling.
   std::vector<Step> members;
@@ -139,6 +156,7 @@ struct Schedule {
   Values values;
   std::vector<Home> homes;
   std::unordered_map<int, TileSlot> tile_slots;
+  std::unordered_map<int, Values> costly_sides;  // Of selects: skipped unless a lane needs them. With their inputs.
 
   // From buffer placement.
   std::vector<int> buffers;  // By value id; -1 for none.

@@ -70,20 +70,58 @@ std::optional<Values> reduce_in_two_stages(Builder& builder, const Node& node, c
   return builder.map(*region, totals);
 }
 
+// Many additions into a small array go into several copies of it, which threads fill side by side.
+std::optional<Values> scatter_into_copies(Builder& builder, const Node& node, const Values& operands,
+                                          const Region& region) {
+  constexpr int64_t kCopies = 8;
+  op::IndexingDims indexing = node.as<op::Scatter>()->indexing;
+  const Value array = operands[0], indices = operands[1], updates = operands.back();
+  const bool leads_both = indexing.index_vector_dim > 0 && std::ranges::count(indexing.window_dims, 0) == 0;
+  if (binary_function(*region) != Add || !leads_both || !indexing.array_batch_dims.empty() ||
+      updates.dims()[0] % kCopies != 0 ||
+      updates.type().size() < std::max(kLongInput, 4 * kCopies * array.type().size()))
+    return std::nullopt;
+
+  for (Dims* dims : {&indexing.window_dims, &indexing.collapsed_dims, &indexing.index_map})
+    for (int64_t& d : *dims) ++d;
+  ++indexing.index_vector_dim;
+  indexing.array_batch_dims = indexing.index_batch_dims = {0};
+  const auto in_shares = [&](Value value) {
+    Dims dims = joined(std::array{kCopies}, value.dims());
+    dims[1] /= kCopies;
+    return builder.reshape(value, dims);
+  };
+  const Value zero = builder.scalar(array.element(), -0.0),
+              zeros = builder.broadcast(zero, joined(std::array{kCopies}, array.dims()));
+  const Value copies =
+      builder.add(op::Scatter{indexing, false, false}, {zeros, in_shares(indices), in_shares(updates)}, {region})[0];
+  return Values{builder.apply(Add, {array, builder.reduce(copies, zero, Add, {0})})};
+}
+
+// Filling an array is cheaper than copying one, so each op that overwrites a broadcast gets its own.
+Values with_own_broadcasts(Builder& builder, const Node& node, Values operands) {
+  if (!node.is<op::While, op::DynamicUpdateSlice, op::Scatter>()) return operands;
+  for (Value& operand : std::span(operands).first(node.types.size()))
+    if (operand->is<op::Broadcast>()) operand = builder.add(operand->operation, operand->operands);
+  return operands;
+}
+
 }  // namespace
 
 Region tune(const Graph& graph, const RewriteOptions& options) {
   const UseCounts uses(graph);
-  return rebuild(graph,
-                 [&](Builder& builder, const Node& node, const Values& operands,
-                     const std::vector<Region>& regions) -> std::optional<Values> {
-                   if (node.is<op::Barrier>()) return operands;
-                   if (options.strict) return std::nullopt;
-                   if (node.is<op::Reduce>()) return reduce_in_two_stages(builder, node, operands, regions[0]);
-                   if (options.has_fma && (node.is(Add) || node.is(Subtract)))
-                     return Rewritten(contract(builder, node, operands, uses)).values;
-                   return std::nullopt;
-                 });
+  return rebuild(
+      graph, [&](Builder& builder, const Node& node, const Values& operands, const std::vector<Region>& regions) {
+        std::optional<Values> tuned;
+        if (node.is<op::Barrier>()) tuned = operands;
+        if (!options.strict) {
+          if (node.is<op::Reduce>()) tuned = reduce_in_two_stages(builder, node, operands, regions[0]);
+          if (node.is<op::Scatter>()) tuned = scatter_into_copies(builder, node, operands, regions[0]);
+          if (options.has_fma && (node.is(Add) || node.is(Subtract)))
+            tuned = Rewritten(contract(builder, node, operands, uses)).values;
+        }
+        return tuned ? tuned : builder.add(node.operation, with_own_broadcasts(builder, node, operands), regions);
+      });
 }
 
 }  // namespace treadle

@@ -88,6 +88,25 @@ Value add_sparse(Builder& builder, Value array, Value sparse) {
   return add_into(builder, array, operands[0], start);
 }
 
+// Zero paddings of two arrays that fill each other's gap, which is what the gradient of a roll looks like.
+Rewritten add_of_complements(const Match& match) {
+  if (!match.node.is(Add) || !match.may_reassociate()) return {};
+  const auto is_zero_padding = [](Value value) { return value->is<op::Pad>() && is_zero(value->operands[1]); };
+  if (!std::ranges::all_of(match.node.operands, is_zero_padding)) return {};
+  const Dims none(match.type().rank(), 0);
+  for (int side : {0, 1}) {
+    const Value first = match.operand(side), second = match.operand(1 - side);
+    for (int d = 0; d < first.rank(); ++d) {
+      op::Pad after{none, none, none}, before = after;
+      after.high[d] = second->operands[0].dims()[d];
+      before.low[d] = first->operands[0].dims()[d];
+      if (*first->as<op::Pad>() == after && *second->as<op::Pad>() == before)
+        return match.builder.concatenate({first->operands[0], second->operands[0]}, d);
+    }
+  }
+  return {};
+}
+
 Rewritten add_of_sparse(const Match& match) {
   if (!match.node.is(Add) || !match.may_reassociate()) return {};
   const Value sum = add_sparse(match.builder, match.operand(0), match.operand(1));
@@ -134,6 +153,7 @@ Rewritten select_of_update(const Match& match) {
 constexpr Rule kRules[] = {
     {"gather-of-one-window", on<op::Gather, gather_of_one_window>},
     {"scatter-of-one-window", on<op::Scatter, scatter_of_one_window>},
+    {"add-of-complements", add_of_complements},
     {"add-of-sparse", add_of_sparse},
     {"select-of-update", select_of_update},
 };

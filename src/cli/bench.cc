@@ -1,0 +1,92 @@
+#include <chrono>
+#include <cstring>
+
+#include "cli/files.h"
+#include "cli/program.h"
+#include "compiler/explanation.h"
+
+namespace treadle::cli {
+namespace {
+
+constexpr double kLeastSeconds = 0.3;
+constexpr size_t kLeastRuns = 3, kMostRuns = 1000;
+
+double seconds_of(FunctionRef<void()> action) {
+  const auto start = std::chrono::steady_clock::now();
+  action();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+// The time of each run, shortest first. The buffers are made once, so that their page faults do not count.
+std::vector<double> time_runs(const Executable& executable, const std::vector<Tensor>& inputs) {
+  const Signature& signature = executable.signature();
+  std::vector<Tensor> held;
+  std::vector<void*> arguments, results;
+  for (size_t i = 0; i < inputs.size(); ++i)
+    arguments.push_back((signature.donated[i] ? held.emplace_back(inputs[i].type()) : inputs[i]).data());
+  for (size_t i = 0; i < signature.results.size(); ++i) {
+    const std::optional<int> argument = signature.result_in_argument[i];
+    results.push_back(argument ? arguments[*argument] : held.emplace_back(signature.results[i]).data());
+  }
+  std::vector<double> times;
+  for (double total = 0; times.size() < kLeastRuns || (total < kLeastSeconds && times.size() < kMostRuns);
+       total += times.back()) {
+    for (size_t i = 0; i < inputs.size(); ++i)
+      if (signature.donated[i]) std::memcpy(arguments[i], inputs[i].data(), inputs[i].type().bytes());
+    times.push_back(seconds_of([&] { executable.run(arguments, results, {}); }));
+  }
+  std::ranges::sort(times);
+  return times;
+}
+
+// Each step's share of the time stamps, applied to the time of a run without them.
+std::string tabulate(const Explanation& explanation, double run_seconds) {
+  double all_ticks = 0;
+  for (const StepExplanation& step : explanation.steps)
+    all_ticks += step.depth == 0 ? static_cast<double>(step.ticks) : 0;
+  std::string text = fmt::format("\n{:>10} {:>6} {:>8} {:>8}  step\n", "ms", "share", "GB/s", "GFLOP/s");
+  for (const StepExplanation& step : explanation.steps) {
+    if (step.ticks == 0) continue;
+    const double share = static_cast<double>(step.ticks) / all_ticks, seconds = share * run_seconds;
+    const auto rate = [&](double amount) {
+      return amount > 0 && step.is_counted ? fmt::format("{:.1f}", amount * step.runs / seconds / 1e9) : "-";
+    };
+    const std::string stored = step.stores.empty() ? "" : fmt::format(" {} {}", step.stores[0].op, step.stores[0].type);
+    text +=
+        fmt::format("{:10.4f} {:5.1f}% {:>8} {:>8}  {:{}}{}{} ({})  {}\n", seconds * 1e3, share * 100, rate(step.bytes),
+                    rate(step.flops), "", 2 * step.depth, step.kind, stored, step.loops, to_string(step.location));
+  }
+  return text;
+}
+
+class Bench : public Command {
+ public:
+  void declare(Flags& flags) override { program_.declare(flags); }
+
+  ExitStatus run() override {
+    program_.use_random_inputs();
+    return program_.load([&](const Module& module) {
+      const std::vector<Tensor> arguments = program_.arguments();
+      std::unique_ptr<Executable> executable;
+      const double compile_seconds = seconds_of([&] { executable = compile(module, program_.settings()); });
+      const std::vector<double> times = time_runs(*executable, arguments);
+      const double median = times[times.size() / 2];
+      write_file("-", fmt::format("compile {:.1f} ms\nrun {:.4f} ms (median of {}; best {:.4f})\n",
+                                  compile_seconds * 1e3, median * 1e3, times.size(), times[0] * 1e3));
+      if (program_.settings().target != "interpreter")
+        write_file("-", tabulate(profile(module, program_.settings(),
+                                         [&](const Executable& timed) { time_runs(timed, arguments); }),
+                                 median));
+      return ExitStatus::Success;
+    });
+  }
+
+ private:
+  Program program_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> bench_command() { return std::make_unique<Bench>(); }
+
+}  // namespace treadle::cli

@@ -1,0 +1,49 @@
+// The pipeline.
+#include "compiler/compilation.h"
+
+#include "codegen/codegen.h"
+#include "graph/printer.h"
+#include "plan/fusion.h"
+#include "plan/ordering.h"
+#include "plan/printer.h"
+#include "plan/tiling.h"
+#include "rewrite/simplify.h"
+
+namespace treadle {
+
+Compilation::Compilation(const Module& module, const Settings& settings, Trace& trace, Profile* profile)
+    : module(module), cpu(host_cpu(settings.target_features)), options{cpu.machine, settings.strict} {
+  if (settings.target == "interpreter")
+    throw InvalidInput("the interpreter runs the graph as it is, and has no kernels; use the target cpu");
+  graph = rewrite(module.main, {settings.strict, cpu.machine.has_fma});
+  trace.stage("rewrite", [&] { return to_string(*graph); });
+
+  schedule = fuse(*graph, options);
+  tile(schedule);
+  order_steps(schedule);
+  memory = place_buffers(schedule, module.donated);
+  trace.stage("plan", [&] { return to_string(schedule); });
+
+  lowered = lower(schedule, memory, options, profile);
+  trace.stage("lower", [&] { return kernel::to_string(lowered.functions); });
+}
+
+std::unique_ptr<Executable> Compilation::finish(Trace& trace) const {
+  constexpr double kCyclesPerSecond = 3e9;
+  CodeImage code = generate_code(lowered.functions, cpu);
+  trace.stage("codegen", [&] { return generate_assembly(lowered.functions, cpu); });
+
+  Signature signature{.name = module.name,
+                      .arguments = types_of(module.main->parameters()),
+                      .results = types_of(module.main->results()),
+                      .donated = module.donated,
+                      .result_in_argument = memory.result_in_argument,
+                      .temp_bytes = memory.arena_bytes,
+                      .code_bytes = std::ssize(code.bytes),
+                      .estimated_seconds = lowered.work / kCyclesPerSecond,
+                      .has_custom_calls = !lowered.calls.empty()};
+  return load({std::move(signature), std::move(code), memory.constants, lowered.contractions, lowered.calls,
+               lowered.scratch_bytes, !options.strict});
+}
+
+}  // namespace treadle

@@ -1,0 +1,169 @@
+#include "compiler/explanation.h"
+
+#include "compiler/compilation.h"
+#include "graph/analysis.h"
+#include "plan/loops.h"
+#include "plan/printer.h"
+
+namespace treadle {
+namespace {
+
+std::string_view describe(Reason reason) {
+  switch (reason) {
+    case Reason::Result: return "it is a result";
+    case Reason::NeededWhole: return "an update, contraction, call, loop or branch needs it whole";
+    case Reason::Reduction: return "a long reduction has loops of its own";
+    case Reason::Update: return "it is updated in place";
+    case Reason::ReadBeforeUpdate: return "it is read from an array that is then updated";
+    case Reason::ManyPieces: return "its pieces are written one by one";
+    case Reason::CostlyToRecompute: return "recomputing it would cost more";
+    case Reason::TooMuchCode: return "recomputing it would repeat too much code";
+    case Reason::KernelIsFull: return "its reader's kernel is full";
+    case Reason::Small: return "it is small";
+  }
+  return {};
+}
+
+// As "32 threads, 96, 192 x8 +edges".
+std::string describe(const Loops& loops) {
+  std::vector<std::string> parts;
+  for (int a : loops.order) {
+    std::string& part = parts.emplace_back(std::to_string(loops.axes[a].extent));
+    if (loops.axes[a].is_sequential) part += " in order";
+    if (a == loops.range_axis && loops.is_parallel) part += " on threads";
+    if (a == loops.blocked_axis) part += " in blocks";
+    if (a == loops.vector_axis)
+      part += fmt::format(" by {} lanes{}", loops.lanes, loops.interior.empty() ? "" : " with edges apart");
+  }
+  for (int a : loops.unrolled) parts.push_back(fmt::format("{} unrolled", loops.axes[a].extent));
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+double count_flops(const Step& step) {
+  if (const auto* dot = step.node->as<op::Dot>())
+    return 2 * static_cast<double>(step.node->types[0].size()) *
+           static_cast<double>(product(pick(step.node->operands[0].dims(), dot->lhs_contracting)));
+  double flops = 0;
+  for (const auto& [node, variables] : step.nest.inlined) {
+    if (!is(node->operands.back().element(), kFloat)) continue;
+    double count = node->is(ScalarOp::MultiplyAdd) ? 2 : 1;
+    if (node->is<op::Reduce>()) count = static_cast<double>(product(reduced_extents(*node)));
+    for (int d = 0; d < std::ssize(step.nest.domain); ++d)
+      count *= (variables & only(d)) ? static_cast<double>(step.nest.domain[d]) : 1;
+    flops += count;
+  }
+  for (const Output& output : step.nest.outputs)
+    if (output.kind >= Output::Kind::Scatter && is(output.value.element(), kFloat))
+      flops += static_cast<double>(product(step.nest.domain));
+  for (const Step& member : step.members) flops += count_flops(member);
+  return flops;
+}
+
+// Each array in memory counts once, and for no more elements than the nest visits.
+double count_bytes(const Step& step, const Schedule& schedule) {
+  std::map<int, Value> touched;
+  for (const Use& use : step.reads)
+    if (use.at || step.kind != Step::Kind::Nest) touched[use.value.id()] = use.value;
+  for (Value value : step.writes()) touched[value.id()] = value;
+  const int64_t visited = step.kind == Step::Kind::Nest ? product(step.nest.domain) : INT64_MAX;
+  double bytes = 0;
+  for (const auto& [id, value] : touched)
+    if (schedule.home(value) == Home::Memory)
+      bytes += static_cast<double>(std::min(value.type().size(), visited) * byte_width(value.element()));
+  return bytes;
+}
+
+class Explainer {
+ public:
+  Explainer(const PlanOptions& options, const Profile& profile) : options_(options), profile_(profile) {}
+
+  void add(const Schedule& schedule, const StepExplanation& around) {
+    for (const Step& step : schedule.steps) {
+      add(step, schedule, around);
+      if (step.kind == Step::Kind::Scalars || !step.regions.empty()) continue;
+      ++explanation.kernels;
+      explanation.kernels_in_loops += schedule.in_loop ? 1 : 0;
+    }
+    count_copies(schedule.copies_after, schedule);
+  }
+
+  Explanation explanation;
+
+ private:
+  int64_t count_copies(const std::vector<Copy>& copies, const Schedule& schedule) {
+    const int64_t count =
+        std::ranges::count(copies, Home::Memory, [&](const Copy& copy) { return schedule.home(copy.from); });
+    explanation.copies += count;
+    explanation.copies_in_loops += schedule.in_loop ? count : 0;
+    return count;
+  }
+
+  void add(const Step& step, const Schedule& schedule, StepExplanation around) {
+    StepExplanation line = around;
+    line.copies = count_copies(step.copies_before, schedule);
+    if (step.kind == Step::Kind::Scalars && line.copies == 0) return;
+    line.kind = name_of(step.kind);
+    line.location = step.node->location;
+    line.fused_ops = std::ssize(step.nest.inlined);
+    line.flops = count_flops(step);
+    line.bytes = step.regions.empty() ? count_bytes(step, schedule) : 0;
+    if (const auto ticks = profile_.find(&step); ticks != profile_.end()) line.ticks = ticks->second;
+    if (step.kind == Step::Kind::Nest) line.loops = describe(choose_loops(step, schedule, options_));
+    if (step.kind == Step::Kind::Tiles)
+      line.loops = fmt::format("{} rows, {} at a time", step.members.back().window.rows, step.tile_rows);
+    if (step.kind == Step::Kind::Call) line.loops = step.node->as<op::CustomCall>()->target;
+    for (const Output& output : step.nest.outputs)
+      for (Value value : output.written())
+        line.stores.push_back({std::string(name_of(value->operation)), value.type(), name_of(schedule.home(value)),
+                               describe(output.reason)});
+    if (step.kind == Step::Kind::Contraction)
+      line.stores.push_back({"dot", step.node->types[0], name_of(Home::Memory), "a packed routine computes it"});
+
+    const auto counter = step.kind == Step::Kind::While ? find_counter(*step.node) : std::nullopt;
+    if (counter) line.loops = fmt::format("{} trips", counter->trips);
+    explanation.steps.push_back(std::move(line));
+    ++around.depth;
+    for (const Step& member : step.members) add(member, schedule, around);
+    around.runs *= counter ? static_cast<double>(counter->trips) : 1;
+    around.is_counted &= counter.has_value();
+    for (const Schedule& region : step.regions) add(region, around);
+  }
+
+  const PlanOptions& options_;
+  const Profile& profile_;
+};
+
+int64_t total_bytes(const Values& values) {
+  int64_t bytes = 0;
+  for (Value value : values) bytes += value.type().bytes();
+  return bytes;
+}
+
+Explanation explain(const Compilation& compilation, const Profile& profile) {
+  Explainer explainer(compilation.options, profile);
+  explainer.add(compilation.schedule, {});
+  Explanation& explanation = explainer.explanation;
+  explanation.functions = std::ssize(compilation.lowered.functions);
+  explanation.argument_bytes = total_bytes(compilation.graph->parameters());
+  explanation.result_bytes = total_bytes(compilation.graph->results());
+  explanation.temp_bytes = compilation.memory.arena_bytes;
+  explanation.scratch_bytes = compilation.lowered.scratch_bytes;
+  return std::move(explanation);
+}
+
+}  // namespace
+
+Explanation explain(const Module& module, const Settings& settings) {
+  Trace trace(settings.dump, module.name);
+  return explain(Compilation(module, settings, trace), {});
+}
+
+Explanation profile(const Module& module, const Settings& settings, FunctionRef<void(const Executable&)> exercise) {
+  Trace untraced("", module.name);
+  Profile ticks;
+  const Compilation compilation(module, settings, untraced, &ticks);
+  exercise(*compilation.finish(untraced));
+  return explain(compilation, ticks);
+}
+
+}  // namespace treadle
