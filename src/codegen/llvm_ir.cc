@@ -291,8 +291,26 @@ class Translator {
     llvm::Value *to = address(access), *value = operand(access, 2), *mask = operand(access, 3);
     if (access.type.element == ElementType::Bool) value = ir_.CreateZExt(value, memory_type(access.type));
     if (to->getType()->isVectorTy()) return ir_.CreateMaskedScatter(value, to, alignment, mask);
-    if (mask) return ir_.CreateMaskedStore(as_vector(value), to, alignment, as_vector(mask));
-    return ir_.CreateAlignedStore(value, to, alignment);
+    if (!mask) return ir_.CreateAlignedStore(value, to, alignment);
+    if (llvm::isa<llvm::Constant>(mask) && access.type.lanes > 1 && !is(access.type.element, kFloat))
+      mask = store_lone_lanes(value, to, alignment, *llvm::cast<llvm::Constant>(mask));
+    return ir_.CreateMaskedStore(as_vector(value), to, alignment, as_vector(mask));
+  }
+
+  // LLVM 22 turns a truncating x86 store with one lane in its mask into a scalar store of the untruncated width, also
+  // after splitting a vector. So lanes without their neighbour are stored here, and the rest of the mask is returned.
+  llvm::Value* store_lone_lanes(llvm::Value* vector, llvm::Value* to, llvm::Align alignment,
+                                const llvm::Constant& mask) {
+    const unsigned lanes = llvm::cast<llvm::FixedVectorType>(mask.getType())->getNumElements();
+    const auto is_set = [&](unsigned lane) { return lane < lanes && mask.getAggregateElement(lane)->isOneValue(); };
+    llvm::SmallVector<llvm::Constant*> rest;
+    for (unsigned lane = 0; lane < lanes; ++lane) {
+      rest.push_back(ir_.getInt1(is_set(lane) && is_set(lane ^ 1)));
+      if (!is_set(lane) || is_set(lane ^ 1)) continue;
+      llvm::Value* element = ir_.CreateExtractElement(vector, lane);
+      ir_.CreateAlignedStore(element, ir_.CreateConstGEP1_64(element->getType(), to, lane), alignment);
+    }
+    return llvm::ConstantVector::get(rest);
   }
 
   llvm::Value* call(const Instruction& instruction) {

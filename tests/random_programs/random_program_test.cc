@@ -127,6 +127,31 @@ void check_programs(Flavor flavor, int64_t share) {
   }
 }
 
+// LLVM 22 widens such a store when just one lane of the last vector is in use.
+TEST(FencedPrograms, NarrowingStoresEndWithTheirArray) {
+  for (const ElementType narrow : {ElementType::S8, ElementType::S16, ElementType::S32, ElementType::BF16}) {
+    for (const int64_t length : {9, 17, 33, 289}) {
+      const Tensor argument = tensor_of({ElementType::S64, {length}}, [](int64_t i) { return i; });
+      // In a loop, the extent of a kernel is a constant, and so is the mask of its last vector.
+      const std::array types{TensorType{ElementType::S32, {}}, argument.type().with(narrow), argument.type()};
+      const Region condition = make_region({}, types, [](Builder& builder, const Values& state) {
+        return Values{builder.apply(ScalarOp::Less, {state[0], builder.integer(ElementType::S32, 2)})};
+      });
+      const Region body = make_region({}, types, [&](Builder& builder, const Values& state) {
+        const Value sum = builder.apply(ScalarOp::Add, {state[2], builder.convert(state[1], ElementType::S64)});
+        const Value narrowed = builder.convert(
+            builder.apply(ScalarOp::ShiftRightArithmetic, {sum, builder.integer(ElementType::S64, 1)}), narrow);
+        return Values{builder.apply(ScalarOp::Add, {state[0], builder.integer(ElementType::S32, 1)}), narrowed};
+      });
+      const Region main = make_region({}, types, [&](Builder& builder, const Values& state) {
+        return builder.add(op::While{}, state, {condition, body});
+      });
+      const Program program{{"narrowing", main, {false, true, false}}, {Tensor(types[0]), Tensor(types[1]), argument}};
+      EXPECT_EQ(failure_of([&] { check(program, Flavor::Ieee, {.strict = true}); }), "") << to_string(types[1]);
+    }
+  }
+}
+
 TEST(RandomPrograms, MatchTheInterpreterOnWholeNumbers) { check_programs(Flavor::Whole, 1); }
 TEST(RandomPrograms, MatchTheInterpreterBitForBitWhenStrict) { check_programs(Flavor::Ieee, 1); }
 TEST(RandomPrograms, RoundAlikeAtEveryThreadCount) { check_programs(Flavor::Inexact, 10); }
