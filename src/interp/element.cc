@@ -161,7 +161,15 @@ Element apply_to_floats(ScalarOp function, ElementType type, Element a, Element 
 
 // Complex numbers.
 
+// As in NumPy and XLA, and unlike C, an angle that is not finite makes both parts of these NaN.
+constexpr WideComplex kComplexNan(NAN, NAN);
+
+WideComplex complex_tanh(WideComplex z) {
+  return std::isfinite(z.real()) && !std::isfinite(z.imag()) ? kComplexNan : std::tanh(z);
+}
+
 WideComplex complex_expm1(WideComplex z) {
+  if (!std::isfinite(z.imag())) return kComplexNan;
   if (!(std::abs(z.real()) < 1)) return std::exp(z) - 1.0L;
   const auto half_sine = std::sin(z.imag() / 2);
   return {std::expm1(z.real()) * std::cos(z.imag()) - 2 * half_sine * half_sine, std::exp(z).imag()};
@@ -198,8 +206,11 @@ WideComplex complex_function(ScalarOp function, WideComplex a, WideComplex b) {
     case Logistic: return 1.0L / (1.0L + std::exp(-a));
     case Sin: return std::sin(a);
     case Cos: return std::cos(a);
-    case Tan: return std::tan(a);
-    case Tanh: return std::tanh(a);
+    case Tan: {
+      const WideComplex turned = complex_tanh({-a.imag(), a.real()});
+      return {turned.imag(), -turned.real()};
+    }
+    case Tanh: return complex_tanh(a);
     default: undefined(function, "complex numbers");
   }
 }

@@ -127,7 +127,9 @@ Parts expm1(const Parts& z) {
   const Parts whole = exp(z);
   const Array half_sine = call(Sin, z.im * 0.5);
   const Array near_zero = fma(call(Expm1, z.re), call(Cos, z.im), -2 * (half_sine * half_sine));
-  return {select(abs(z.re) < 1, near_zero, whole.re - 1), whole.im};
+  // As in NumPy, an angle that is not finite gives NaN even where exp gives zero.
+  return select(call(IsFinite, z.im), Parts{select(abs(z.re) < 1, near_zero, whole.re - 1), whole.im},
+                {near_zero, near_zero});
 }
 
 Parts log(const Parts& z) {
@@ -178,8 +180,7 @@ Parts tanh(const Parts& z) {
                              4 * tangent / secant_squared * call(Exp, -2 * abs(z.re)));
   // `decay * 0` passes on the NaN of an angle that is not finite.
   return select(abs(z.re) > kOneSided, Parts{call(Sign, z.re) + decay * 0, decay},
-                {select(equal(z.re, 0), z.re, secant_squared * cosh * sinh / denominator),
-                 select(equal(z.im, 0), z.im, tangent / denominator)});
+                {secant_squared * cosh * sinh / denominator, select(equal(z.im, 0), z.im, tangent / denominator)});
 }
 
 // The functions that are composed of many roundings.
