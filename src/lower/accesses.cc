@@ -64,7 +64,9 @@ kernel::Value Accesses::load(Value value, Point at, Order order) {
 // A vector that straddles the edge of a roll or clamp is put together from plain loads, which beats a gather.
 kernel::Value Accesses::load_in_pieces(Value value, const Point& at, const Index& position, Order order) {
   const auto varies = [&](const Term& term) {
-    return term.atom->kind != Atom::Kind::Variable && (term.atom->variables & indices_.varying());
+    // A lookup in a broadcast names the vector variable, but is the same in every lane.
+    return term.atom->kind != Atom::Kind::Variable && (term.atom->variables & indices_.varying()) &&
+           !indices_.lower(Index(term)).is_uniform();
   };
   const auto term = std::ranges::find_if(position.terms(), varies);
   if (term == position.terms().end() || std::ranges::count_if(position.terms(), varies) > 1) return {};

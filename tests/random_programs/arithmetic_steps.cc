@@ -58,12 +58,23 @@ void select_alike(Generator& g) {
   g.keep(g.select(g.some_value({Bool, a.dims()}), first, g.costly(b)));
 }
 
+// One arm is worth skipping where no lane needs it.
+void select_costly(Generator& g) {
+  const Value value = g.some_value();
+  Value arm = value;
+  for (int64_t links = g.random.between(2, 5); links > 0; --links) arm = g.costly(arm);
+  const Value rarely = g.apply(Equal, {g.tamed(g.some_value(value.type()), S32), g.integer(S32, 2)});
+  const Value other = g.some_value(arm.type());
+  g.keep(g.random.chance(0.5) ? g.select(rarely, arm, other) : g.select(rarely, other, arm));
+}
+
 void bitcast(Generator& g) {
   const Value value = g.some_value();
   if (!is(value.element(), kInteger | kFloat) || g.theme.flavor == Flavor::Whole || bit_width(value.element()) < 8)
     return;
   const Value without_nan = g.select(g.apply(Equal, {value, value}), value, g.scalar(value.element(), 1));
-  g.keep(g.bitcast(without_nan, integer_type(bit_width(value.element()), g.random.chance(0.5))));
+  const Value bits = g.bitcast(without_nan, integer_type(bit_width(value.element()), g.random.chance(0.5)));
+  g.keep(bit_width(bits.element()) == 64 && g.random.chance(0.3) ? g.bitcast(g.bitcast(bits, C64), U64) : bits);
 }
 
 // A transform and its inverse, which come close enough to whole numbers to be rounded to them.
@@ -125,7 +136,9 @@ Value reduced(Generator& g, const Operation& operation, Value value) {
 }
 
 void reduce(Generator& g) {
-  const Value value = g.some_value();
+  Value value = g.some_value();
+  if (g.random.chance(0.15) && value.type().size() > 0)  // A long dim of an awkward length.
+    value = g.slice_along(g.reshape(value, {value.type().size()}), 0, 1, value.type().size());
   g.keep(reduced(g, op::Reduce{g.random.subset(value.rank(), 0.6)}, value));
 }
 
@@ -244,6 +257,40 @@ void dot(Generator& g) {
   contract(g, dot, {lhs, g.some_value({rhs_element, pick(dims, inverse_permutation(order))})});
 }
 
+// Large enough for the packed routine, with operands that it may read through their movement.
+void matrix_product(Generator& g) {
+  const ElementType element = g.random.among({F32, F32, F64, BF16, F16, F8E4M3FN, C64});
+  const Dims batch(g.random.among({0, 0, 1}), g.random.between(1, 3));
+  const int64_t depth = g.random.between(10, 70);
+  const auto operand = [&] {
+    const Dims dims = joined(batch, Dims{g.random.between(4, 50), depth});
+    const Dims order = g.random.permutation(std::ssize(dims));
+    const Value part = g.some_value({element, pick(dims, inverse_permutation(order))});
+    if (g.random.chance(0.6)) return g.transpose(part, order);
+    Dims larger = dims;
+    for (int64_t& length : larger) length += g.random.between(0, 3);
+    Values start;
+    while (start.size() < dims.size()) start.push_back(g.some_indices({}, 2));
+    const Value whole = g.add(op::Reverse{g.random.subset(std::ssize(dims), 0.2)}, {g.some_value({element, larger})});
+    return g.dynamic_slice(whole, start, dims);
+  };
+  const Dims batch_dims = sequence(std::ssize(batch));
+  const Dims last{std::ssize(batch) + 1};
+  contract(g, op::Dot{batch_dims, batch_dims, last, last, some_product_type(g, element)}, {operand(), operand()});
+}
+
+// Many updates of a small array.
+void histogram(Generator& g) {
+  const Value weights = g.tamed(g.some_array(), g.random.among({F32, S32}));
+  const Value bins = g.some_value({weights.element(), {g.random.between(1, 40)}});
+  const Value indices = g.some_indices(weights.dims(), bins.dims()[0]);
+  const op::Scatter scatter{
+      {.collapsed_dims = {0}, .index_map = {0}, .index_vector_dim = weights.rank()}, false, false};
+  const Value counts =
+      g.add(scatter, {g.tamed(bins, bins.element()), indices, weights}, {binary_region(Add, bins.element())})[0];
+  g.keep(counts);
+}
+
 void convolution(Generator& g) {
   const Value input = g.some_value();
   if (input.rank() < 2) return;
@@ -264,12 +311,13 @@ void convolution(Generator& g) {
 }
 
 constexpr Step kSteps[] = {
-    {28, elementwise}, {5, costly},        {4, with_constant},
-    {1, select_alike}, {1, bitcast},       {1, fourier},
-    {4, select},       {4, convert},       {1, make_complex},
-    {1, random_bits},  {7, reduce},        {5, normalize},
-    {2, argmax},       {2, reduce_window}, {2, cumulative},
-    {6, dot},          {2, convolution},   {1, select_and_scatter},
+    {28, elementwise},  {5, costly},         {4, with_constant},
+    {1, select_alike},  {1, bitcast},        {1, fourier},
+    {4, select},        {4, convert},        {1, make_complex},
+    {1, random_bits},   {7, reduce},         {5, normalize},
+    {2, argmax},        {2, reduce_window},  {2, cumulative},
+    {6, dot},           {3, matrix_product}, {1, histogram},
+    {1, select_costly}, {2, convolution},    {1, select_and_scatter},
 };
 
 }  // namespace

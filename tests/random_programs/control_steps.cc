@@ -85,6 +85,30 @@ void loop(Generator& g) {
   arrive(g, g.add(op::While{}, operands, {condition, body.finish(next)}));
 }
 
+// Stacks a value from each trip, forwards or backwards, over all of an array or only most of it.
+void scan(Generator& g) {
+  if (g.depth == kDeepestRegion) return;
+  const Value carry = leaving(g, g.some_value());
+  const int64_t trips = g.random.among({2, 3, 9, 12});
+  const TensorType stack = {carry.element(), joined(Dims{trips + g.random.among({0, 0, 0, 1})}, carry.dims())};
+  if (stack.size() > g.theme.largest_size) return;
+  const Values operands{g.integer(S32, 0), carry, leaving(g, g.some_value(stack)), leaving(g, g.some_value(stack))};
+
+  Generator body(g.theme, g.depth + 1);
+  const Values state = body.parameters(types_of(operands));
+  arrive(body, {state[0], state[1]});
+  for (const Value stacked : {state[2], state[3]}) body.bounded(stacked, boundary_bound(g, stacked.element()));
+  Values start(stack.rank(), body.integer(S32, 0));
+  start[0] = g.random.chance(0.6) ? state[0] : body.apply(Subtract, {body.integer(S32, trips - 1), state[0]});
+  const Dims row = joined(Dims{1}, carry.dims());
+  body.keep(body.reshape(body.dynamic_slice(state[g.random.among({3, 3, 3, 2})], start, row), carry.dims()));
+  body.grow(static_cast<int>(g.random.between(0, 4)));
+  const Values next{
+      body.apply(Add, {state[0], body.integer(S32, 1)}), leaving(body, next_state(body, state[1], state[0])),
+      body.dynamic_update_slice(state[2], body.reshape(leaving(body, body.some_value(carry.type())), row), start)};
+  arrive(g, g.add(op::While{}, operands, {loop_condition(g, types_of(operands), 1, trips), body.finish(next)}));
+}
+
 void branch(Generator& g) {
   if (g.depth == kDeepestRegion) return;
   Values operands;
@@ -115,7 +139,7 @@ void custom_call(Generator& g) {
   g.keep(g.add(call, {operand}));
 }
 
-constexpr Step kSteps[] = {{6, loop}, {2, branch}, {2, barrier}, {1, custom_call}};
+constexpr Step kSteps[] = {{6, loop}, {3, scan}, {4, branch}, {2, barrier}, {1, custom_call}};
 
 }  // namespace
 

@@ -39,13 +39,15 @@ std::vector<Step> random_lots(Random& random) {
 Theme random_theme(uint64_t seed, Flavor flavor) {
   Theme theme{Random(seed), flavor};
   Random& random = theme.random;
-  const bool is_large = flavor == Flavor::Inexact || random.chance(0.1);
+  const bool is_large = flavor == Flavor::Inexact || random.chance(0.15);
   const bool is_tiny = !is_large && random.chance(0.25);  // Loops keep such values in registers.
   theme.largest_size = is_large ? 120000 : 4000;
   for (int i = 0; i < 3; ++i) theme.lengths.push_back(is_tiny ? random.between(1, 5) : random.among(kShortLengths));
   for (int i = 0; is_large && i < 2; ++i) theme.lengths.push_back(random.among(kLongLengths));
   if (is_large && random.chance(0.7)) theme.grid = random_grid(random);
   theme.lots = random_lots(random);
+  if (!theme.grid.empty() && random.chance(0.6))
+    theme.lots.insert(theme.lots.end(), theme.lots.size() / 2, pipeline_step());
   if (random.chance(0.04)) theme.lengths.push_back(0);
   theme.elements.assign(3, random.among(kCommonElements));
   theme.elements.push_back(random.among(kCommonElements));
@@ -196,7 +198,9 @@ Value Generator::new_value(const TensorType& type) {
     return bounded(parameter(type), is_tame ? kTameBound : INFINITY);
   }
   if (type.rank() > 0 && random.chance(0.3))
-    return converted(iota(type.with(random.among({S32, F32})), random.between(0, type.rank() - 1)), type.element);
+    return converted(
+        iota(type.with(random.among({S32, F32, type.element == C64 ? C64 : S64})), random.between(0, type.rank() - 1)),
+        type.element);
   if (random.chance(0.5)) return broadcast(constant(random_tensor({type.element, {}}, is_tame)), type.dims);
   return constant(random_tensor(type, is_tame));
 }
@@ -246,7 +250,9 @@ Value Generator::exactly(const Values& operands, const std::function<Value(const
 Program random_program(uint64_t seed, Flavor flavor) {
   Theme theme = random_theme(seed, flavor);
   Generator generator(theme, 0);
-  generator.grow(static_cast<int>(theme.random.among({2, 4, 4, 8, 8, 12, 12, 20, 40})));
+  const int64_t steps =
+      theme.grid.empty() ? theme.random.among({2, 4, 4, 8, 8, 12, 20, 40}) : theme.random.between(1, 6);
+  generator.grow(static_cast<int>(steps));
   Values results{generator.some_value()};
   const double share_of_used = theme.random.among({0.0, 0.0, 0.2});
   for (const Value value : generator.pool)

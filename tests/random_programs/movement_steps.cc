@@ -101,42 +101,36 @@ Value shifted(Generator& g, Value value) {
   }
 }
 
-void stencil(Generator& g) {
-  Value value = g.some_array();
-  for (int64_t stages = g.random.between(1, 3); stages > 0 && value; --stages) {
-    if (g.random.chance(0.3)) g.keep(value);
-    if (g.random.chance(0.3)) value = g.converted(g.costly(value), value.element());
-    value = g.exactly({value}, [&](const Values& center) {
-      Value sum = shifted(g, center[0]);
-      for (int64_t i = g.random.between(1, 3); i > 0; --i) sum = g.apply(ScalarOp::Add, {sum, shifted(g, center[0])});
-      return sum;
-    });
-  }
-  g.keep(value);
+Value sum_of_neighbours(Generator& g, Value value) {
+  return g.exactly({value}, [&](const Values& center) {
+    Value sum = shifted(g, center[0]);
+    for (int64_t i = g.random.between(1, 4); i > 0; --i) sum = g.apply(ScalarOp::Add, {sum, shifted(g, center[0])});
+    return sum;
+  });
 }
 
-// Sums of overlapping slices, which shrink at each stage and may be put back into the array.
+// A stencil on the interior, whose result is smaller.
+Value sum_of_slices(Generator& g, Value value) {
+  Dims size = value.dims();
+  for (int64_t& length : size) length -= length > 3 ? g.random.between(0, 2) : 0;
+  return g.exactly({value}, [&](const Values& array) {
+    const auto some_slice = [&] {
+      Dims start, limit;
+      for (size_t d = 0; d < size.size(); ++d)
+        limit.push_back(start.emplace_back(g.random.between(0, array[0].dims()[d] - size[d])) + size[d]);
+      return g.slice(array[0], start, limit);
+    };
+    return g.apply(ScalarOp::Add, {g.apply(ScalarOp::Add, {some_slice(), some_slice()}), some_slice()});
+  });
+}
+
+void stencil(Generator& g) { g.keep(sum_of_neighbours(g, g.some_array())); }
+
 void interior_stencil(Generator& g) {
   const Value whole = g.some_array();
-  Value value = whole;
-  for (int64_t stages = g.random.between(1, 3); stages > 0; --stages) {
-    Dims size = value.dims();
-    for (int64_t& length : size) length -= length > 3 ? g.random.between(0, 2) : 0;
-    if (g.random.chance(0.4)) value = g.converted(g.costly(value), value.element());
-    value = g.exactly({value}, [&](const Values& array) {
-      const auto some_slice = [&] {
-        Dims start, limit;
-        for (size_t d = 0; d < size.size(); ++d)
-          limit.push_back(start.emplace_back(g.random.between(0, array[0].dims()[d] - size[d])) + size[d]);
-        return g.slice(array[0], start, limit);
-      };
-      return g.apply(ScalarOp::Add, {g.apply(ScalarOp::Add, {some_slice(), some_slice()}), some_slice()});
-    });
-    if (!value) return;
-  }
-  g.keep(g.random.chance(0.5)
-             ? value
-             : g.dynamic_update_slice(whole, value, Values(whole.rank(), g.integer(ElementType::S32, 1))));
+  const Value interior = sum_of_slices(g, whole);
+  if (!interior || g.random.chance(0.5)) return g.keep(interior);
+  g.keep(g.dynamic_update_slice(whole, interior, Values(whole.rank(), g.integer(ElementType::S32, 1))));
 }
 
 // Wrapped, repeated or mirrored edges.
@@ -311,16 +305,33 @@ void sort(Generator& g) {
   for (const Value sorted : g.add(op::Sort{some_dim(g, value)}, {keys, value}, {comparator})) g.keep(sorted);
 }
 
+// Stages that each read the one before at several nearby rows, and cost too much to be recomputed.
+void pipeline(Generator& g) {
+  Value value = g.some_array();
+  for (int64_t stages = g.random.between(2, 4); stages > 0 && value; --stages) {
+    value = g.costly(value);
+    if (g.random.chance(0.1)) g.keep(value);
+    if (g.random.chance(0.2)) {
+      const Value largest = g.reduce(value, g.scalar(value.element(), 0), ScalarOp::Maximum, {value.rank() - 1});
+      value = g.apply(ScalarOp::Subtract, {value, g.broadcast(largest, value.dims(), sequence(value.rank() - 1))});
+    }
+    value = g.random.chance(0.7) ? sum_of_neighbours(g, value) : sum_of_slices(g, value);
+  }
+  g.keep(value);
+}
+
 constexpr Step kSteps[] = {
-    {4, broadcast},    {6, reshape}, {5, transpose},     {2, reverse},
-    {5, slice},        {4, pad},     {4, concatenate},   {6, stencil},
-    {2, add_halo},     {1, windows}, {3, dynamic_slice}, {5, dynamic_update_slice},
-    {3, gather},       {3, scatter}, {1, sort},          {4, interior_stencil},
-    {1, pad_to_whole},
+    {4, broadcast}, {6, reshape},      {5, transpose},     {2, reverse},
+    {5, slice},     {4, pad},          {4, concatenate},   {6, stencil},
+    {2, add_halo},  {1, windows},      {3, dynamic_slice}, {5, dynamic_update_slice},
+    {3, gather},    {3, scatter},      {1, sort},          {3, interior_stencil},
+    {2, pipeline},  {1, pad_to_whole},
 };
 
 }  // namespace
 
 std::span<const Step> movement_steps() { return kSteps; }
+
+Step pipeline_step() { return {1, pipeline}; }
 
 }  // namespace treadle::fuzz

@@ -152,6 +152,18 @@ TEST(FencedPrograms, NarrowingStoresEndWithTheirArray) {
   }
 }
 
+TEST(FencedPrograms, GatherFromPiecesWithBroadcastIndices) {
+  const Tensor piece = tensor_of({ElementType::F32, {2, 31}}, [](int64_t i) { return i; });
+  const Tensor index = Tensor::scalar(ElementType::S32, 1);
+  const Region main = make_region({}, std::array{piece.type(), index.type()}, [](Builder& builder, const Values& x) {
+    const Value whole = builder.concatenate({x[0], builder.apply(ScalarOp::Negate, {x[0]}), x[0]}, 0);
+    const op::Gather columns{{{1}, {}, {1}, {0}, {0}, 1}, {3, 1}};
+    return Values{builder.add(columns, {whole, builder.broadcast(x[1], {31, 1})})};
+  });
+  const Program program{{"pieces", main, {false, false}}, {piece, index}};
+  EXPECT_EQ(failure_of([&] { check(program, Flavor::Whole, {}); }), "");
+}
+
 TEST(RandomPrograms, MatchTheInterpreterOnWholeNumbers) { check_programs(Flavor::Whole, 1); }
 TEST(RandomPrograms, MatchTheInterpreterBitForBitWhenStrict) { check_programs(Flavor::Ieee, 1); }
 TEST(RandomPrograms, RoundAlikeAtEveryThreadCount) { check_programs(Flavor::Inexact, 10); }
