@@ -4,6 +4,7 @@
 #include "cli/files.h"
 #include "cli/program.h"
 #include "cli/report.h"
+#include "graph/rebuild.h"
 #include "import/mlir/reader.h"
 #include "import/saved_text.h"
 #include "import/scanner.h"
@@ -33,6 +34,18 @@ std::vector<std::string> functions_to_run(const source::Program& program) {
   for (const auto& [name, function] : program.functions)
     if (function.is_public && function.body.arguments.empty()) names.push_back(name);
   return names;
+}
+
+// The inputs of a test are constants, so the compiler could fold it away and leave its generated code untested. Scalars
+// that configure an op, such as the initial value of a reduction, stay visible as they are in real programs.
+Region with_inputs_hidden(const Graph& graph) {
+  return rebuild(graph, [&](Builder& builder, const Node& node, Values operands, const std::vector<Region>& regions) {
+    const bool in_region = node.id >= std::ssize(graph.nodes()) || graph.nodes()[node.id] != &node;
+    for (Value& operand : operands)
+      if (!in_region && operand->is<op::Constant>() && (operand.rank() > 0 || node.is<op::Elementwise>()))
+        operand = builder.add(op::Barrier{}, {operand});
+    return builder.add(node.operation, std::move(operands), regions);
+  });
 }
 
 class Test : public Command {
@@ -75,8 +88,9 @@ class Test : public Command {
       attempt([&] { test_function(import_module(program, {.file_name = file_name, .function = function})); }, source);
   }
 
-  void test_function(const Module& module) {
+  void test_function(Module module) {
     has_checks_ |= has_checks(*module.main);
+    module.main = with_inputs_hidden(*module.main);
     treadle::run(*compile(module, settings_), {});
     ++passed_;
   }

@@ -4,7 +4,10 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+
+import treadle
 
 os.environ["JAX_PLATFORMS"] = "treadle"
 os.environ["JAX_ENABLE_X64"] = "1"
@@ -23,3 +26,34 @@ def python():
         return done.stderr if fails else done.stdout.strip()
 
     return run
+
+
+class CommandLine:
+    """Runs the `treadle` command in a scratch folder."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def __call__(self, *arguments, status=0, stdin=b""):
+        """What the command prints: to standard error, unless it should succeed."""
+        command = [treadle.COMMAND_PATH, *arguments]
+        done = subprocess.run(command, input=stdin, cwd=self.folder, capture_output=True, timeout=300)
+        assert done.returncode == status, done.stderr.decode(errors="replace")
+        return (done.stderr if status else done.stdout).decode(errors="replace")
+
+    def save(self, name, content):
+        (self.folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return name
+
+    def evaluate(self, program, *arrays, results=1, flags=("--target", "interpreter")):
+        """The results of a program on NumPy arrays."""
+        np.savez(self.folder / "inputs.npz", *arrays)
+        inputs = ["--input", "@inputs.npz"] if arrays else []
+        outputs = [f"--output=@result{i}.npy" for i in range(results)]
+        self("run", self.save("program", program), *inputs, *outputs, *flags)
+        return [np.load(self.folder / f"result{i}.npy") for i in range(results)]
+
+
+@pytest.fixture
+def cli(tmp_path):
+    return CommandLine(tmp_path)

@@ -1,5 +1,5 @@
 // The error, Bessel, gamma and zeta functions. Each is factored into its zeros and growth, which have exact formulas,
-// and a smooth remainder, which tools/fit_special_functions.py expands in Chebyshev polynomials.
+// and a smooth remainder, which scripts/fit_special_functions.py expands in Chebyshev polynomials.
 #include "import/lower/special_functions.h"
 
 #include <cmath>
