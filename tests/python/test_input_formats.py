@@ -53,13 +53,13 @@ def formats(lowered):
     return {
         "pretty": lowered.as_text(debug_info=True),
         "generic": module.operation.get_asm(print_generic_op_form=True),
-        "newest_bytecode": stablehlo.serialize_portable_artifact_str(lowered.as_text(), stablehlo.get_current_version()),
+        "exported": jax.export.export(jax.jit(workout))(*ARGUMENTS).mlir_module_serialized,
         "hlo": lowered.as_text("hlo", debug_info=True),
         "optimised_hlo": lowered.compile().as_text(),
     }
 
 
-@pytest.mark.parametrize("name", ["pretty", "generic", "newest_bytecode", "hlo", "optimised_hlo"])
+@pytest.mark.parametrize("name", ["pretty", "generic", "exported", "hlo", "optimised_hlo"])
 def test_formats_agree_with_xla(cli, python, tmp_path_factory, name):
     folder = tmp_path_factory.getbasetemp()
     if not (folder / "expected.npz").exists():
