@@ -5,7 +5,7 @@
 #include "cli/program.h"
 #include "cli/report.h"
 #include "graph/rebuild.h"
-#include "import/mlir/reader.h"
+#include "import/bytecode/reader.h"
 #include "import/saved_text.h"
 #include "import/scanner.h"
 
@@ -15,7 +15,7 @@ namespace {
 // Splits text at lines of "// -----". Each part starts with enough empty lines to keep its line numbers.
 std::vector<std::string> split_programs(const std::string& bytes) {
   constexpr std::string_view kSeparator = "\n// -----";
-  if (is_mlir_bytecode(bytes)) return {bytes};
+  if (bytecode::has_magic(bytes)) return {bytes};
   const std::string text = decode_text(bytes);
   std::vector<std::string> parts;
   for (size_t start = 0, lines = 0; start < text.size();) {

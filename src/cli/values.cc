@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <cstring>
+#include <random>
 
 #include "cli/files.h"
 #include "cli/npy.h"
 #include "graph/printer.h"
 #include "import/number_text.h"
+#include "runtime/memory.h"
+#include "runtime/thread_pool.h"
 
 namespace treadle::cli {
 namespace {
@@ -88,6 +91,23 @@ class InputParser {
   std::map<std::string, File> files_;
 };
 
+void fill_at_random(Tensor& tensor, int64_t begin, int64_t end, uint64_t seed) {
+  std::mt19937_64 engine(seed);
+  std::normal_distribution<float> normal;
+  const auto fill = [&](auto* numbers) {
+    std::generate(numbers + begin, numbers + end, [&] { return normal(engine); });
+  };
+  const ElementType part = real_type(tensor.type().element);
+  if (part == ElementType::F32) return fill(reinterpret_cast<float*>(tensor.data()));
+  if (part == ElementType::F64) return fill(reinterpret_cast<double*>(tensor.data()));
+  for (int64_t i = begin; i < end; ++i) {
+    if (is(part, kFloat))
+      tensor.set_number(i, part == ElementType::F8E8M0FNU ? std::abs(normal(engine)) : normal(engine));
+    else
+      tensor.set_bits(i, engine() % 4);
+  }
+}
+
 }  // namespace
 
 std::vector<Input> parse_inputs(const std::vector<std::string>& texts, std::span<const TensorType> declared) {
@@ -121,18 +141,17 @@ std::string format_value(const Tensor& tensor, int64_t limit) {
   return type.size() == 0 ? text + "[]" : text;
 }
 
+// Each chunk has a stream of its own, so the values do not depend on the number of threads.
 Tensor RandomValues::operator()(const TensorType& type) {
-  Tensor tensor(type);
+  constexpr int64_t kChunk = 1 << 16;
+  Tensor tensor = allocate_tensor(type);
   const int64_t count = type.bytes() / byte_width(real_type(type.element));
-  const ElementType part = real_type(type.element);
-  if (part == ElementType::F32) {
-    std::generate_n(reinterpret_cast<float*>(tensor.data()), count, [&] { return normal_(engine_); });
-  } else if (is(part, kFloat)) {
-    const bool has_sign = part != ElementType::F8E8M0FNU;
-    for (int64_t i = 0; i < count; ++i) tensor.set_number(i, has_sign ? normal_(engine_) : std::abs(normal_(engine_)));
-  } else if (part != ElementType::Token) {
-    for (int64_t i = 0; i < count; ++i) tensor.set_bits(i, engine_() % 4);
-  }
+  const int64_t chunks = ceil_div(count, kChunk);
+  parallel_for(chunks, 1, [&](int64_t begin, int64_t end) {
+    for (int64_t chunk = begin; chunk < end; ++chunk)
+      fill_at_random(tensor, chunk * kChunk, std::min(count, (chunk + 1) * kChunk), streams_used_ + chunk);
+  });
+  streams_used_ += chunks;
   return tensor;
 }
 

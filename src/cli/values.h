@@ -2,7 +2,6 @@
 #pragma once
 
 #include <optional>
-#include <random>
 #include <string>
 #include <vector>
 
@@ -26,8 +25,7 @@ class RandomValues {
   Tensor operator()(const TensorType& type);
 
  private:
-  std::mt19937_64 engine_;
-  std::normal_distribution<float> normal_;
+  uint64_t streams_used_ = 0;
 };
 
 }  // namespace treadle::cli

@@ -1,5 +1,6 @@
 #include "import/import.h"
 
+#include "import/bytecode/reader.h"
 #include "import/hlo/reader.h"
 #include "import/lower/importer.h"
 #include "import/mlir/reader.h"
@@ -27,7 +28,7 @@ std::vector<TensorType> argument_types(const source::Function& function, const I
 }  // namespace
 
 source::Program read_program(std::string_view source, const std::string& file_name) {
-  if (is_mlir_bytecode(source)) return read_mlir_bytecode(source, file_name);
+  if (bytecode::has_magic(source)) return bytecode::read(source, file_name);
   std::string text = decode_text(source);
   source::Program program =
       is_hlo_text(text) ? hlo::read_text(text, file_name) : read_mlir_text(std::move(text), file_name);

@@ -3,11 +3,28 @@
 
 #include <cstdint>
 
+#include "support/error.h"
+
 namespace treadle::limits {
 
 constexpr int kNesting = 500;  // Of brackets in text; of attributes and types; of regions and calls together.
 constexpr int kRank = 64;
 constexpr int64_t kListLength = 1 << 20;    // Of a flattened tuple, or the integers in an attribute.
 constexpr int64_t kInlinedOps = 5'000'000;  // With every call replaced by its callee.
+
+// Counts one level of a reader's recursion for as long as it lives.
+class Nested {
+ public:
+  Nested(int& depth, const Location& location) : depth_(depth) {
+    if (++depth > kNesting)
+      throw ResourceExhausted(location, "regions, types or attributes are nested more than {} deep", kNesting);
+  }
+  Nested(const Nested&) = delete;
+  Nested& operator=(const Nested&) = delete;
+  ~Nested() { --depth_; }
+
+ private:
+  int& depth_;
+};
 
 }  // namespace treadle::limits

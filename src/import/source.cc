@@ -133,4 +133,32 @@ std::vector<TensorType> Function::leaves_of(std::span<const ValueId> values) con
   return leaves;
 }
 
+void Program::describe(const Attribute& attributes) {
+  const auto count = [&](std::string_view key) {
+    const Dims values = attributes[key].integers().value_or(Dims());
+    return values.empty() ? 1 : values[0];
+  };
+  name = attributes["sym_name"].text();
+  device_count = product(std::array{count("mhlo.num_partitions"), count("mhlo.num_replicas")});
+}
+
+void Program::add(const Attribute& attributes, Function function) {
+  function.is_public = attributes["sym_visibility"].text() != "private";
+  const std::span<const Attribute> arguments = attributes["arg_attrs"].items();
+  for (size_t i = 0; i < std::min(arguments.size(), function.body.arguments.size()); ++i) {
+    const bool donated = arguments[i]["tf.aliasing_output"] || arguments[i]["jax.buffer_donor"].is_set();
+    function.donated.insert(function.donated.end(), function.types[function.body.arguments[i]]->leaves.size(), donated);
+  }
+  const std::string symbol(attributes["sym_name"].text());
+  if (functions.contains(symbol)) throw InvalidInput(function.location, "there are two functions named @{}", symbol);
+  functions.emplace(symbol, std::move(function));
+}
+
+std::string_view op_name(std::string_view name) {
+  if (name.starts_with("vhlo.")) name = name.substr(0, name.rfind("_v"));
+  for (const std::string_view dialect : {"vhlo.", "stablehlo.", "mhlo.", "func."})
+    if (name.starts_with(dialect)) return name.substr(dialect.size());
+  return name;
+}
+
 }  // namespace treadle::source

@@ -111,6 +111,13 @@ struct Program {
   std::string name;
   int64_t device_count = 1;
   std::map<std::string, Function, std::less<>> functions;
+
+  // These take the attributes of MLIR's module and function ops.
+  void describe(const Attribute& attributes);
+  void add(const Attribute& attributes, Function function);
 };
+
+// What Op calls an MLIR op: "add" for both "stablehlo.add" and "vhlo.add_v1".
+std::string_view op_name(std::string_view name);
 
 }  // namespace treadle::source

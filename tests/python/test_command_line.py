@@ -147,7 +147,11 @@ CUSTOM_CALL = "stablehlo.custom_call @check.{}(%a, %b) : (tensor<2xf32>, tensor<
         ("check.expect_eq %a, %b : tensor<2xf32>", "1.0", "0x3F800001"),
         ("check.expect_almost_eq %a, %b : tensor<2xf32>", "1.00009", "1.00011"),
         ("check.expect_almost_eq %a, %b, tolerance = 0.5 : tensor<2xf32>", "1.4", "1.6"),
-        ("check.expect_close %a, %b, max_ulp_difference = 1 : tensor<2xf32>, tensor<2xf32>", "0x3F7FFFFF", "0x3F7FFFFE"),
+        (
+            "check.expect_close %a, %b, max_ulp_difference = 1 : tensor<2xf32>, tensor<2xf32>",
+            "0x3F7FFFFF",
+            "0x3F7FFFFE",
+        ),
         (CUSTOM_CALL.format("expect_almost_eq"), "1.0009", "1.0011"),
         (CUSTOM_CALL.format("expect_close"), "0x3F800003", "0x3F800004"),
     ],

@@ -42,7 +42,7 @@ def workout(x, i):
         lax.scan(lambda total, row: (jnp.tanh(total + row), total), x[0], x)[1],
         lax.switch(i[0], [jnp.sin, jnp.negative, jax.scipy.special.erf], x),
         jnp.fft.rfft(x) * np.complex64(1 - 2j),
-        jnp.where(np.arange(24).reshape(4, 6) % 5 == 0, lax.reduce_precision(x, 5, 2), jnp.clip(x, -0.5, 0.5)),
+        jnp.where(np.arange(6) % 4 == 0, lax.reduce_precision(x, 5, 2), jnp.clip(x, -0.5, 0.5)),
         lax.rng_bit_generator(jnp.tile(i[:2], 2).astype(np.uint32), (5,), np.uint32)[1],
         jnp.linalg.solve(x[:, :4] + 4 * jnp.eye(4, dtype=np.float32), x),
     )
@@ -79,11 +79,27 @@ def test_older_bytecode(cli, version):
     np.testing.assert_allclose(result, np.where(mask, np.exp(x[i]), x[:3] @ x.T @ x), rtol=1e-5)
 
 
+FLOAT8 = [f"float8_{name}" for name in "e3m4 e4m3 e4m3fn e4m3fnuz e4m3b11fnuz e5m2 e5m2fnuz e8m0fnu".split()]
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint4", "float4_e2m1fn", "bfloat16", "complex64", *FLOAT8])
+def test_shardings_on_one_device(dtype):
+    mesh = jax.sharding.Mesh(jax.devices()[:1], ["x"])
+    spec = jax.sharding.PartitionSpec("x")
+    gather = jax.shard_map(lambda x: lax.all_gather(x, "x"), mesh=mesh, in_specs=spec, out_specs=spec)
+    x = np.array([1, 2, 4]).astype(jnp.dtype(dtype))
+    result = jax.jit(lambda x: gather(lax.with_sharding_constraint(x, jax.NamedSharding(mesh, spec))))(x)
+    np.testing.assert_array_equal(result, x[None])
+
+
 def test_damaged_bytecode_is_refused(cli):
     text = jax.jit(jnp.cumsum).lower(ARGUMENTS[1]).as_text()
     whole = stablehlo.serialize_portable_artifact_str(text, "1.0.0")
     for length in range(5, len(whole), 41):
         assert "is damaged" in cli("compile", cli.save("p", whole[:length]), "--emit=graph", status=2)
+    # `test` goes on after a bad file, and refuses a sound one for having no checks.
+    changed = [cli.save(f"{at}", whole[:at] + bytes([whole[at] ^ 0xA8]) + whole[at + 1 :]) for at in range(len(whole))]
+    assert cli("test", *changed, status=2).count("treadle: ") >= len(changed)
 
 
 @pytest.mark.parametrize("flags", [["--target=interpreter"], [], ["--no-strict"]], ids=str)

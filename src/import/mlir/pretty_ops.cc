@@ -5,6 +5,7 @@
 #include <mlir/IR/Builders.h>
 
 #include "import/mlir/dialects.h"
+#include "import/source.h"
 
 namespace treadle {
 namespace {
@@ -83,7 +84,7 @@ class OpParser {
       : parser_(parser),
         state_(state),
         builder_(parser.getBuilder()),
-        name_(source_name(state.name.getStringRef())),
+        name_(source::op_name(state.name.getStringRef())),
         syntax_(syntax_table().lookup(name_)) {}
 
   ParseResult parse() {

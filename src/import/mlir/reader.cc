@@ -2,7 +2,6 @@
 
 #include <llvm/Support/SourceMgr.h>
 #include <mlir/AsmParser/AsmParser.h>
-#include <mlir/Bytecode/BytecodeReader.h>
 #include <mlir/IR/DialectImplementation.h>
 
 #include <atomic>
@@ -39,9 +38,7 @@ class Context {
     add_upstream_dialects(registry);
     mlir_.appendDialectRegistry(registry);
     mlir_.allowUnregisteredDialects();
-    for (const llvm::StringRef name : {"stablehlo", "mhlo", "chlo", "check", "enzymexla"}) load(name);
-    add_vhlo_bytecode(load("vhlo"));
-    add_sdy_bytecode(load("sdy"));
+    for (const llvm::StringRef name : {"stablehlo", "mhlo", "chlo", "check", "sdy", "enzymexla"}) load(name);
     mlir_.getDiagEngine().registerHandler([this](mlir::Diagnostic& diagnostic) {
       if (first_error_ || diagnostic.getSeverity() != mlir::DiagnosticSeverity::Error) return;
       first_error_.emplace(diagnostic.getLocation(), diagnostic.str());
@@ -67,9 +64,9 @@ class Context {
   std::string error_message() const { return first_error_ ? first_error_->second : "malformed data"; }
 
  private:
-  mlir::Dialect& load(llvm::StringRef name) {
+  void load(llvm::StringRef name) {
     const mlir::TypeID id = ids_.allocate();
-    return *mlir_.getOrLoadDialect(name, id, [&] { return std::make_unique<OpenDialect>(name, &mlir_, id); });
+    mlir_.getOrLoadDialect(name, id, [&] { return std::make_unique<OpenDialect>(name, &mlir_, id); });
   }
 
   mlir::TypeIDAllocator ids_;
@@ -79,20 +76,6 @@ class Context {
 };
 
 }  // namespace
-
-bool is_mlir_bytecode(std::string_view bytes) { return mlir::isBytecode({bytes, ""}); }
-
-source::Program read_mlir_bytecode(std::string_view bytes, const std::string& file_name) {
-  source::Program program;
-  Context::use(bytes.size(), [&](Context& context) {
-    mlir::Block top;
-    if (mlir::failed(mlir::readBytecodeFile({bytes, file_name}, &top, context.config())))
-      throw InvalidInput("{} is damaged, or is not portable StableHLO (VHLO) bytecode of a version that we know: {}",
-                         file_name, context.error_message());
-    program = translate_program(top);
-  });
-  return program;
-}
 
 source::Program read_mlir_text(std::string text, const std::string& file_name) {
   isolate_mlir(text, {std::make_shared<std::string>(file_name), 1});

@@ -1,4 +1,4 @@
-// Reads StableHLO through MLIR. No MLIR type appears outside this folder.
+// Reads StableHLO text through MLIR. No MLIR type appears outside this folder.
 #pragma once
 
 #include <string>
@@ -8,9 +8,6 @@
 
 namespace treadle {
 
-bool is_mlir_bytecode(std::string_view bytes);
-// VHLO, with Shardy's ops and attributes.
-source::Program read_mlir_bytecode(std::string_view bytes, const std::string& file_name);
 // The pretty or the generic form.
 source::Program read_mlir_text(std::string text, const std::string& file_name);
 // An attribute in MLIR's syntax, which is how other formats hold the configuration of a custom call. Absent if `text`

@@ -4,7 +4,6 @@
 #include <mlir/IR/DialectResourceBlobManager.h>
 
 #include "import/limits.h"
-#include "import/mlir/dialects.h"
 #include "import/mlir/struct_attributes.h"
 
 namespace treadle {
@@ -40,21 +39,6 @@ mlir::LocationAttr inner_location(mlir::LocationAttr location) {
       .Default([](mlir::LocationAttr) { return mlir::LocationAttr(); });
 }
 
-// Counts one level of recursion for as long as it lives.
-class Nested {
- public:
-  Nested(int& depth, const Location& location) : depth_(depth) {
-    if (++depth > limits::kNesting)
-      throw ResourceExhausted(location, "regions, types or attributes are nested more than {} deep", limits::kNesting);
-  }
-  Nested(const Nested&) = delete;
-  Nested& operator=(const Nested&) = delete;
-  ~Nested() { --depth_; }
-
- private:
-  int& depth_;
-};
-
 // MLIR uniques types, attributes and file names, so each is translated once.
 class Translator {
  public:
@@ -62,13 +46,7 @@ class Translator {
     source::Program program;
     mlir::Block* body = &top;
     while (mlir::Operation* module = only_module(*body)) {
-      const Attribute attributes = attributes_of(*module);
-      const auto count = [&](std::string_view name) {
-        const Dims values = attributes[name].integers().value_or(Dims());
-        return values.empty() ? 1 : values[0];
-      };
-      program.name = attributes["sym_name"].text();
-      program.device_count = product(std::array{count("mhlo.num_partitions"), count("mhlo.num_replicas")});
+      program.describe(attributes_of(*module));
       body = &module->getRegion(0).front();
     }
     for (mlir::Operation& op : *body)
@@ -79,7 +57,7 @@ class Translator {
   Attribute attribute(mlir::Attribute attribute) {
     if (!attribute) return {};
     if (const auto known = attributes_.find(attribute); known != attributes_.end()) return known->second;
-    const Nested nested(depth_, location_);
+    const limits::Nested nested(depth_, location_);
     Attribute translated = new_attribute(attribute);
     return attributes_[attribute] = std::move(translated);
   }
@@ -94,7 +72,7 @@ class Translator {
   }
 
  private:
-  static llvm::StringRef name_of(mlir::Operation& op) { return source_name(op.getName().getStringRef()); }
+  static llvm::StringRef name_of(mlir::Operation& op) { return source::op_name(op.getName().getStringRef()); }
 
   static mlir::Operation* only_module(mlir::Block& block) {
     if (!llvm::hasSingleElement(block)) return nullptr;
@@ -105,24 +83,13 @@ class Translator {
   void add_function(source::Program& program, mlir::Operation& op) {
     location_ = location(op.getLoc());
     const Attribute attributes = attributes_of(op);
-    const auto [entry, is_new] = program.functions.try_emplace(std::string(attributes["sym_name"].text()));
-    if (!is_new) throw InvalidInput(location_, "there are two functions named @{}", entry->first);
-    function_ = &entry->second;
-    function_->location = location_;
-    function_->is_public = attributes["sym_visibility"].text() != "private";
-    function_->body = block(op.getRegion(0));
-
-    const std::span<const Attribute> argument_attributes = attributes["arg_attrs"].items();
-    for (size_t i = 0; i < std::min(argument_attributes.size(), function_->body.arguments.size()); ++i) {
-      const bool donated =
-          argument_attributes[i]["tf.aliasing_output"] || argument_attributes[i]["jax.buffer_donor"].is_set();
-      const size_t leaves = function_->types[function_->body.arguments[i]]->leaves.size();
-      function_->donated.insert(function_->donated.end(), leaves, donated);
-    }
+    function_ = {.location = location_};
+    function_.body = block(op.getRegion(0));
+    program.add(attributes, std::move(function_));
   }
 
   source::Block block(mlir::Region& region) {
-    const Nested nested(depth_, location_);
+    const limits::Nested nested(depth_, location_);
     if (!region.hasOneBlock() || region.front().empty() || !name_of(region.front().back()).ends_with("return"))
       throw InvalidInput(location_, "a region must be one block that ends in a return");
     mlir::Block& ops = region.front();
@@ -151,7 +118,7 @@ class Translator {
 
   std::vector<source::ValueId> define(mlir::ValueRange values) {
     std::vector<source::ValueId> ids;
-    for (const mlir::Value value : values) ids.push_back(visible_[value] = function_->add_value(type(value.getType())));
+    for (const mlir::Value value : values) ids.push_back(visible_[value] = function_.add_value(type(value.getType())));
     return ids;
   }
 
@@ -168,7 +135,7 @@ class Translator {
 
   source::TypeRef type(mlir::Type type) {
     if (const auto known = types_.find(type); known != types_.end()) return known->second;
-    const Nested nested(depth_, location_);
+    const limits::Nested nested(depth_, location_);
     source::TypeRef translated;
     if (const auto tuple = dyn_cast<mlir::TupleType>(type)) {
       std::vector<source::TypeRef> elements;
@@ -258,19 +225,12 @@ class Translator {
   llvm::DenseMap<mlir::Attribute, Attribute> attributes_;
   llvm::DenseMap<mlir::StringAttr, std::shared_ptr<const std::string>> files_;
   llvm::DenseMap<mlir::Value, source::ValueId> visible_;
-  source::Function* function_ = nullptr;
+  source::Function function_;
   Location location_;  // Of the op at hand.
   int depth_ = 0;
 };
 
 }  // namespace
-
-llvm::StringRef source_name(llvm::StringRef name) {
-  if (name.consume_front("vhlo.")) return name.rsplit("_v").first;
-  for (const llvm::StringRef dialect : {"stablehlo.", "mhlo.", "func."})
-    if (name.consume_front(dialect)) break;
-  return name;
-}
 
 source::Program translate_program(mlir::Block& top) { return Translator().program(top); }
 

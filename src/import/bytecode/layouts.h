@@ -1,4 +1,4 @@
-// How VHLO (up to version 1.20) and Shardy lay out their ops, attributes and types in MLIR bytecode.
+// How VHLO, up to version 1.20, lays out its ops, attributes and types in MLIR bytecode.
 #pragma once
 
 #include <cstdint>
@@ -6,9 +6,11 @@
 
 #include "support/element_type.h"
 
+#include "support/element_type.h"
+
 namespace treadle::bytecode {
 
-// The properties of an op are its attributes in the order of their names. Those marked "?" are optional.
+// The properties of an op are its attributes in the order of their names.
 struct OpLayout {
   std::string_view ops, attributes;
 };
@@ -98,17 +100,6 @@ inline constexpr OpLayout kVhloOps[] = {
     {"triangular_solve_v1", "left_side lower transpose_a unit_diagonal"},
 };
 
-inline constexpr OpLayout kSdyOps[] = {
-    {"mesh", "mesh sym_name"},
-    {"sharding_constraint reshard", "sharding"},
-    {"manual_computation", "in_shardings manual_axes out_shardings"},
-    {"named_computation", "in_shardings? name out_shardings?"},
-    {"sharding_group", "group_id"},
-    {"constant", "value"},
-    {"data_flow_edge", "sharding?"},
-    {"propagation_barrier", "allowed_direction"},
-};
-
 // An attribute that is a number standing for one of some names.
 struct EnumLayout {
   uint64_t code;
@@ -127,115 +118,81 @@ inline constexpr EnumLayout kVhloEnums[] = {
     {19, "DEFAULT HIGHEST TOLERANCE"},
 };
 
-// An attribute that is a sequence of fields, each written name:kind. The kinds are
-//   i  a signed integer      I  a list of them      u  an unsigned integer     b  a boolean byte
-//   a  an attribute          A  a list of them      ?  an optional attribute   !  a flag, then an attribute if it is
-//   set s  a string
-struct StructLayout {
+// A type without fields.
+struct ElementLayout {
   uint64_t code;
-  std::string_view fields;
+  ElementType element;
 };
 
-inline constexpr StructLayout kVhloStructs[] = {
-    {10, "output_tuple_indices:I operand_index:i operand_tuple_indices:I"},
-    {18, "bounds:I"},
-    {20, "atol_bits:i rtol_bits:i ulps:i mode:a"},
-    {21, "pre_size:i size:i"},
-    {22, "name:a sub_axis_info:!"},
-    {23, "mesh:a axes:a"},
-    {24, "name:a size:i"},
-    {25, "axes:a device_ids:?"},
+using enum ElementType;
+
+// clang-format off
+inline constexpr ElementLayout kVhloElements[] = {
+    {0, Bool}, {9, S64}, {22, Token},
+    {31, S2}, {10, S4}, {11, S8}, {12, S16}, {13, S32}, {14, S64},
+    {32, U2}, {15, U4}, {16, U8}, {17, U16}, {18, U32}, {19, U64},
+    {37, F4E2M1FN}, {38, F6E2M3FN}, {39, F6E3M2FN}, {36, F8E3M4}, {35, F8E4M3}, {6, F8E4M3FN}, {27, F8E4M3FNUZ},
+    {29, F8E4M3B11FNUZ}, {7, F8E5M2}, {28, F8E5M2FNUZ}, {40, F8E8M0FNU}, {2, BF16}, {3, F16}, {4, F32}, {5, F64},
 };
 
-inline constexpr StructLayout kSdyStructs[] = {
-    {0, "manual_axes:A"},
-    {1, "name:s size:i"},
-    {2, "axes:A device_ids:I"},
-    {3, "pre_size:i size:i"},
-    {4, "name:s sub_axis_info:?"},
-    {5, "axes:A is_closed:b flagged_priority:u"},
-    {6, "mesh:a dim_shardings:A replicated_axes:A"},
-    {7, "shardings:A"},
-    {8, "factor_indices:I"},
-    {9, "dim_mappings:A"},
-    {10,
-     "factor_sizes:I operand_mappings:A result_mappings:A reduction_factors:I need_replication_factors:I "
-     "permutation_factors:I blocked_propagation_factors:I is_custom_rule:b"},
-    {11, "axes:A"},
-    {12, "axis_lists:A"},
-    {13, "axes:A src_dim:i tgt_dim:i"},
-    {14, "params:A"},
-    {15, "mesh:a dim_shardings:A replicated_axes:A unreduced_axes:A"},
-    {16, "shardings:A"},
-    {17, "mesh:a dim_shardings:A replicated_axes:A unreduced_axes:A reduction_op:i"},
+// Shardy's ops, and the casts around them, have builtin types.
+inline constexpr ElementLayout kBuiltinElements[] = {
+    {1, S64}, {3, BF16}, {4, F16}, {5, F32}, {6, F64},
+    {22, F8E5M2}, {23, F8E4M3}, {24, F8E4M3FN}, {25, F8E5M2FNUZ}, {26, F8E4M3FNUZ}, {27, F8E4M3B11FNUZ}, {28, F8E3M4},
+    {29, F4E2M1FN}, {30, F6E2M3FN}, {31, F6E3M2FN}, {32, F8E8M0FNU},
+};
+// clang-format on
+
+// The other attributes and types. Where both dialects have one, they lay it out alike.
+enum class Form : uint8_t {
+  Other,
+  // Attributes.
+  List,
+  Dictionary,
+  String,
+  Symbol,
+  Unit,
+  Boolean,
+  Number,
+  Elements,
+  Array,
+  Alias,
+  // Locations.
+  CallSite,
+  Line,
+  Range,
+  Fused,
+  Name,
+  // Types.
+  Integer,
+  Complex,
+  Tensor,
+  EncodedTensor,
+  Tuple,
+  Quantized,
 };
 
-// The other VHLO attributes.
-enum class AttributeCode : uint8_t {
-  Array = 1,
-  Boolean = 2,
-  Dictionary = 6,
-  Float = 8,
-  Integer = 9,
-  String = 14,
-  Tensor = 15,
-  Type = 17,
-};
-
-// A VHLO type without fields, and its spelling in MLIR.
-struct PlainType {
+struct FormLayout {
   uint64_t code;
-  std::string_view spelling;
+  Form form;
 };
 
-inline constexpr PlainType kVhloTypes[] = {
-    {0, "i1"},
-    {2, "bf16"},
-    {3, "f16"},
-    {4, "f32"},
-    {5, "f64"},
-    {6, "f8E4M3FN"},
-    {7, "f8E5M2"},
-    {9, "index"},
-    {10, "i4"},
-    {11, "i8"},
-    {12, "i16"},
-    {13, "i32"},
-    {14, "i64"},
-    {15, "ui4"},
-    {16, "ui8"},
-    {17, "ui16"},
-    {18, "ui32"},
-    {19, "ui64"},
-    {22, "!stablehlo.token"},
-    {26, "!shape.witness"},
-    {27, "f8E4M3FNUZ"},
-    {28, "f8E5M2FNUZ"},
-    {29, "f8E4M3B11FNUZ"},
-    {31, "i2"},
-    {32, "ui2"},
-    {33, "none"},
-    {34, "tf32"},
-    {35, "f8E4M3"},
-    {36, "f8E3M4"},
-    {37, "f4E2M1FN"},
-    {38, "f6E2M3FN"},
-    {39, "f6E3M2FN"},
-    {40, "f8E8M0FNU"},
-};
+inline constexpr FormLayout kVhloAttributes[] = {{1, Form::List},    {2, Form::Boolean},  {6, Form::Dictionary},
+                                                 {8, Form::Number},  {9, Form::Number},   {10, Form::Alias},
+                                                 {14, Form::String}, {15, Form::Elements}};
 
-// The other VHLO types.
-enum class TypeCode : uint8_t {
-  Complex = 1,
-  Function = 8,
-  Tensor = 20,
-  EncodedTensor = 21,
-  Tuple = 23,
-  Quantized = 24,
-  UnrankedTensor = 25,
-  QuantizedPerAxis = 30,
-  Buffer = 41,
-  Future = 42,
-};
+inline constexpr FormLayout kBuiltinAttributes[] = {
+    {0, Form::List},      {1, Form::Dictionary}, {2, Form::String},    {3, Form::String},
+    {4, Form::Symbol},    {7, Form::Unit},       {8, Form::Number},    {9, Form::Number},
+    {10, Form::CallSite}, {11, Form::Line},      {12, Form::Fused},    {13, Form::Fused},
+    {14, Form::Name},     {17, Form::Array},     {18, Form::Elements}, {22, Form::Range}};
+
+// A buffer counts as a tensor, and a future as a tuple.
+inline constexpr FormLayout kVhloTypes[] = {{1, Form::Complex}, {20, Form::Tensor},    {21, Form::EncodedTensor},
+                                            {23, Form::Tuple},  {24, Form::Quantized}, {30, Form::Quantized},
+                                            {41, Form::Tensor}, {42, Form::Tuple}};
+
+inline constexpr FormLayout kBuiltinTypes[] = {
+    {0, Form::Integer}, {9, Form::Complex}, {13, Form::Tensor}, {14, Form::EncodedTensor}, {15, Form::Tuple}};
 
 }  // namespace treadle::bytecode
