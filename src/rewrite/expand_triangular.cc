@@ -11,9 +11,9 @@ namespace {
 using formula::Array;
 using enum ElementType;
 
-// Narrow floats are computed in F32.
+// Substitution magnifies rounding errors, so everything is computed at double precision.
 Array widened(Builder& builder, Value value) {
-  return Array(builder, value).as(accumulator_type(value.element(), value.element(), value.element()));
+  return Array(builder, value).as(is(value.element(), kComplex) ? C128 : F64);
 }
 
 Array conjugated(Array a) {

@@ -77,10 +77,12 @@ Angle reduce_large(Value a) {
   const Value fraction = high.get();
   const std::span<const double> half_pi = kHalfPi.of(fraction);
   const Value rest = convert(fraction * half_pi[0], a.element());
-  Value rest_low = residual(fraction, like(fraction, half_pi[0]), -convert(rest, F64));
-  if (a.element() == F64) rest_low = mad(low.get(), half_pi[0], mad(fraction, half_pi[1], rest_low));
+  const Value rest_low = residual(fraction, like(fraction, half_pi[0]), -convert(rest, F64));
+  const Sum angle = a.element() == F64
+                        ? exact_sum(rest, mad(low.get(), half_pi[0], mad(fraction, half_pi[1], rest_low)))
+                        : Sum{rest, convert(rest_low, F32)};
   const Value nan_if_infinite = a * 0;
-  return {convert(quarters.get(), bits_of(a).element()), {rest + nan_if_infinite, convert(rest_low, a.element())}};
+  return {convert(quarters.get(), bits_of(a).element()), {angle.high + nan_if_infinite, angle.low}};
 }
 
 // `a` is not negative.
