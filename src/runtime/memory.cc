@@ -30,6 +30,8 @@ constexpr int64_t kThreadScratchSize = 1 << 20;
 // Sizes are rounded up to one of eight steps per power of two.
 constexpr int kStepBits = 3;
 constexpr int kSizeClasses = 64 << kStepBits;
+// A block that will soon be back may be up to four times as large as was asked, so that programs share their arenas.
+constexpr int kLenientClasses = 2 << kStepBits;
 
 struct SizeClass {
   int index;
@@ -115,12 +117,11 @@ class Cache {
     return *cache;
   }
 
-  // A block that will soon be back may be of any larger class; others get their own.
   Block allocate(int64_t bytes, bool short_lived) {
     const std::scoped_lock lock(mutex_);
     if (bytes > statistics_.bytes_limit - statistics_.bytes_in_use) throw exhausted(bytes);
     const SizeClass size = size_class(bytes);
-    Header* block = reuse(size.index, short_lived ? kSizeClasses : size.index + 1);
+    Header* block = reuse(size.index, size.index + (short_lived ? kLenientClasses : 1));
     if (!block) block = obtain(size, bytes);
     ++statistics_.allocations;
     statistics_.largest_allocation = std::max(statistics_.largest_allocation, bytes);
