@@ -127,9 +127,9 @@ class Task {
     rhs_columns_ = offsets(plan_.columns, kRhs, block, room_.rhs_columns);
     result_columns_ = offsets(plan_.columns, kResult, block, room_.result_columns);
     result_is_contiguous_ = is_contiguous(result_columns_);
-    // Tiles read whole vectors, and only the widest can widen them.
+    // Tiles read whole vectors, and only the streamed ones can widen them.
     const int64_t unit = setup_.rhs.width == sizeof(T) && block.size() % lanes() == 0 ? lanes() : panel_width();
-    columns_in_place_ = plan_.rhs_in_place && setup_.rhs.kernels.wide_tiles[0] ? block.size() / unit * unit : 0;
+    columns_in_place_ = plan_.rhs_in_place && setup_.rhs.kernels.streamed_tiles[0] ? block.size() / unit * unit : 0;
   }
 
   void enter_depth(Range block) {
@@ -188,7 +188,8 @@ class Task {
     if (columns.begin < columns_in_place_) {
       tile.rhs = setup_.rhs.at(rhs_, rhs_depth_[0] + rhs_columns_[columns.begin]);
       tile.rhs_stride = plan_.depth.innermost().rhs_stride;
-      if (columns.size() == panel_width()) return setup_.rhs.kernels.wide_tiles[rows - 1];
+      if (plan_.method == Method::StreamedTiles && columns.size() == panel_width())
+        return setup_.rhs.kernels.streamed_tiles[rows - 1];
     } else {
       tile.rhs = room_.packed_rhs + (columns.begin - columns_in_place_) * rhs_depth_.size();
       tile.rhs_stride = packed_width_;

@@ -61,12 +61,16 @@ struct Reader {
     for (size_t i = 0; i < more.size(); ++i) elements[i] = data[offset + more[i]];
     return widen(simd::load<kLanes>(elements));
   }
+  // Into the second-level cache.
+  TREADLE_SIMD void prefetch(int64_t offset, int64_t count) const {
+    for (int64_t i = 0; i < count; i += kCacheLine / sizeof(Stored)) __builtin_prefetch(data + offset + i, 0, 2);
+  }
   TREADLE_SIMD Wide widen(Vector<Stored, kLanes> stored) const {
     return Source::template widen<T, kLanes>(stored, byte_values);
   }
 };
 
-template <typename T, int kLanes, typename Source, int kRows, int kVectors>
+template <typename T, int kLanes, typename Source, int kRows, int kVectors, bool kStreams>
 TREADLE_SIMD void multiply_tile(const Tile<T>& tile) {
   using Wide = Vector<T, kLanes>;
   const T* lhs[kRows];
@@ -74,7 +78,7 @@ TREADLE_SIMD void multiply_tile(const Tile<T>& tile) {
   for (int i = 0; i < kRows; ++i) {
     lhs[i] = tile.lhs[i];
 #pragma unroll
-    for (int j = 0; j < kVectors * kLanes; j += 64 / sizeof(T))
+    for (int j = 0; j < kVectors * kLanes; j += kCacheLine / sizeof(T))
       __builtin_prefetch(tile.result + tile.result_rows[i] + j);
   }
 
@@ -86,6 +90,7 @@ TREADLE_SIMD void multiply_tile(const Tile<T>& tile) {
     Wide row[kVectors];
 #pragma unroll
     for (int j = 0; j < kVectors; ++j) row[j] = rhs.whole(j * kLanes);
+    if constexpr (kStreams) rhs.prefetch(kStreamedDepth * rhs_stride, kVectors * kLanes);
     rhs.data += rhs_stride;
 #pragma unroll
     for (int i = 0; i < kRows; ++i) {
@@ -112,18 +117,22 @@ TREADLE_SIMD void multiply_tile(const Tile<T>& tile) {
   }
 }
 
-// Reads each line from end to end, which suits the hardware's prefetcher.
+// Reads each line from end to end. The hardware's prefetcher does not see the jumps between lines coming.
 template <typename T, int kLanes, typename Source>
 TREADLE_SIMD void pack_contiguous(const Pack<T> pack) {
   const Reader<T, kLanes, Source> from(pack.from, pack.byte_values);
+  constexpr size_t kLinesAhead = 8;
   const int64_t count = std::ssize(pack.across);
   const int64_t panel_size = std::ssize(pack.lines) * pack.width;
-  for (T* line = pack.to; const int64_t line_offset : pack.lines) {
-    const int64_t start = line_offset + pack.across[0];
+  T* line = pack.to;
+  for (size_t i = 0; i < pack.lines.size(); ++i) {
+    const int64_t start = pack.lines[i] + pack.across[0];
+    const int64_t upcoming = pack.lines[std::min(i + kLinesAhead, pack.lines.size() - 1)] + pack.across[0];
     T* panel = line;
     int64_t j = 0;
     int64_t lane = 0;
     for (; j + kLanes <= count; j += kLanes) {
+      from.prefetch(upcoming + j, 1);
       simd::store(panel + lane, from.whole(start + j));
       lane += kLanes;
       if (lane == pack.width) {
@@ -195,10 +204,10 @@ struct KernelTable {
   static constexpr int kLanes = kBytes / sizeof(T);
   static constexpr int kVectors = kBytes == 64 ? 4 : 2;  // The sums take three quarters of the registers.
 
-  template <typename Source, int kWidth>
+  template <typename Source, int kWidth, bool kStreams>
   static consteval std::array<TileKernel<T>, kTileRows> tiles() {
     return []<int... kRow>(std::integer_sequence<int, kRow...>) consteval {
-      return std::array{simd::compiled<kBytes, multiply_tile<T, kLanes, Source, kRow + 1, kWidth>>()...};
+      return std::array{simd::compiled<kBytes, multiply_tile<T, kLanes, Source, kRow + 1, kWidth, kStreams>>()...};
     }(std::make_integer_sequence<int, kTileRows>());
   }
 
@@ -206,7 +215,7 @@ struct KernelTable {
   static consteval OperandKernels<T> operand() {
     OperandKernels<T> kernels{simd::compiled<kBytes, pack_panels<T, kLanes, Source>>(),
                               simd::compiled<kBytes, dot_rows<T, kLanes, Source>>()};
-    if constexpr (kHasTiles) kernels.wide_tiles = tiles<Source, kVectors>();
+    if constexpr (kHasTiles) kernels.streamed_tiles = tiles<Source, kVectors, true>();
     return kernels;
   }
 
@@ -220,7 +229,7 @@ struct KernelTable {
                        .f16 = operand<Native<_Float16>, kIsFloat && kBytes != 16>(),
                        .byte = operand<Byte, false>()};
     [&]<int... kWidth>(std::integer_sequence<int, kWidth...>) consteval {
-      kernels.tiles = {tiles<Native<T>, kWidth + 1>()...};
+      kernels.tiles = {tiles<Native<T>, kWidth + 1, false>()...};
     }(std::make_integer_sequence<int, kVectors>());
     return kernels;
   }

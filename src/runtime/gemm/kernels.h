@@ -19,6 +19,9 @@ inline bool is_contiguous(Offsets offsets) {
 }
 
 inline constexpr int kTileRows = 6, kMaxTileVectors = 4, kDotRows = 4;
+inline constexpr int64_t kCacheLine = 64;
+// A streamed tile is this deep, and prefetches the rhs of the tile below it.
+inline constexpr int64_t kStreamedDepth = 16;
 
 // result[i][j] = (accumulate ? result[i][j] : 0) + sum over k of lhs[i][depth[k]] * rhs[k * rhs_stride + j]
 template <typename T>
@@ -64,7 +67,7 @@ struct OperandKernels {
   void (*pack)(const Pack<T>&);
   void (*dots)(const Dots<T>&);
   // By rows - 1: the widest tiles, with this operand as `rhs`. Null for the types that must be packed first.
-  std::array<TileKernel<T>, kTileRows> wide_tiles;
+  std::array<TileKernel<T>, kTileRows> streamed_tiles;
 };
 
 template <typename T>

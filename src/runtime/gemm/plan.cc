@@ -12,11 +12,10 @@ namespace treadle::gemm {
 namespace {
 
 constexpr int64_t kFirstLevelCache = 32 << 10;
-constexpr int64_t kCacheLine = 64;
 constexpr int64_t kRowBlock = 16 * kTileRows;  // Also a whole number of vectors.
 constexpr int64_t kMaxColumnBlock = 4096;
 constexpr int64_t kTileDepth = 512;
-constexpr int64_t kStreamedDepth = 16;  // As many streams as a hardware prefetcher follows.
+constexpr int64_t kMaxStreamedRows = 4 * kTileRows;
 constexpr int64_t kDotDepth = 4096;
 constexpr int64_t kMaxDotColumns = 4;
 // Splitting the depth provides this many tasks where the result alone is too small to.
@@ -80,7 +79,7 @@ class Planner {
     const int64_t rhs_bytes = depth.size() * std::abs(depth.innermost().rhs_stride) * byte_width(plan_.rhs);
     const bool rhs_is_small = rhs_bytes <= kFirstLevelCache;
     const bool streams =
-        rhs_is_matrix && rows.size() <= 2 * kTileRows && columns.size() > 2 * tile_.columns && !rhs_is_small;
+        rhs_is_matrix && rows.size() <= kMaxStreamedRows && columns.size() > 2 * tile_.columns && !rhs_is_small;
     plan_.method = streams ? Method::StreamedTiles : Method::Tiles;
     plan_.rhs_in_place =
         streams || (rhs_is_matrix && plan_.rhs == result_ &&
