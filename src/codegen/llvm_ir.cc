@@ -3,6 +3,7 @@
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/Dominators.h>
 #include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/MDBuilder.h>
 #include <llvm/Transforms/Utils/PromoteMemToReg.h>
 
 #include <utility>
@@ -196,19 +197,23 @@ class Translator {
     } else if (instruction.op == Op::Loop) {
       llvm::BasicBlock *head = new_block(), *outer_exit = std::exchange(loop_exit_, after);
       continue_in(head);
-      translate(instruction.blocks[0]);
+      translate(instruction.block);
       ir_.CreateBr(head);
       loop_exit_ = outer_exit;
     } else {
-      const std::array sides = {new_block(), instruction.blocks[1].empty() ? after : new_block()};
-      ir_.CreateCondBr(operand(instruction, 0), sides[0], sides[1]);
-      for (int side = 0; side < 2 && sides[side] != after; ++side) {
-        start(sides[side]);
-        translate(instruction.blocks[side]);
-        ir_.CreateBr(after);
-      }
+      llvm::BasicBlock* body = new_block();
+      ir_.CreateCondBr(operand(instruction, 0), body, after, weights(static_cast<kernel::Odds>(instruction.immediate)));
+      start(body);
+      translate(instruction.block);
+      ir_.CreateBr(after);
     }
     start(after);
+  }
+
+  llvm::MDNode* weights(kernel::Odds odds) {
+    if (odds == kernel::Odds::Unknown) return nullptr;
+    llvm::MDBuilder metadata(module_.getContext());
+    return odds == kernel::Odds::Likely ? metadata.createLikelyBranchWeights() : metadata.createUnlikelyBranchWeights();
   }
 
   llvm::Value* constant(kernel::Type type, int64_t bits) {

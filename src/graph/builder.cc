@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/rebuild.h"
 #include "graph/shape_rules.h"
 
 namespace treadle {
@@ -13,26 +14,6 @@ bool all_zero(const Dims& dims) {
 }
 
 bool is_sequence(const Dims& dims, int rank) { return std::ranges::equal(dims, std::views::iota(0, rank)); }
-
-Values looked_up(const Values& values, const Values& by_id) {
-  Values found;
-  found.reserve(values.size());
-  for (const Value value : values) found.push_back(by_id[value.id()]);
-  return found;
-}
-
-// Walks `graph` with `arguments` for its parameters and visit(node, operands) for the results of every other node.
-template <typename Visit>
-Values replay(const Graph& graph, const Values& arguments, Visit visit) {
-  Values by_id(graph.value_count());
-  for (const Node* node : graph.nodes()) {
-    if (const auto* parameter = node->as<op::Parameter>())
-      by_id[node->first_value_id] = arguments.at(parameter->position);
-    else
-      std::ranges::copy(visit(*node, looked_up(node->operands, by_id)), by_id.begin() + node->first_value_id);
-  }
-  return looked_up(graph.results(), by_id);
-}
 
 // The dims that rank-0 values among `values` are broadcast to.
 Dims common_dims(const Values& values) {

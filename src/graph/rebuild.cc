@@ -12,21 +12,15 @@ class Rebuilder {
 
   Region run(const Graph& graph) {
     Builder builder;
-    Values by_id(graph.value_count());
-    const auto rebuilt = [&](Values values) {
-      for (Value& value : values) value = by_id[value.id()];
-      return values;
-    };
-    for (const Node* node : graph.nodes()) {
-      builder.set_location(node->location);
-      std::ranges::copy(visit(builder, *node, rebuilt(node->operands)), by_id.begin() + node->first_value_id);
-    }
-    return builder.finish(rebuilt(graph.results()));
+    return builder.finish(
+        replay(graph, builder.parameters(types_of(graph.parameters())), [&](const Node& node, Values operands) {
+          builder.set_location(node.location);
+          return visit(builder, node, std::move(operands));
+        }));
   }
 
  private:
   Values visit(Builder& builder, const Node& node, Values operands) {
-    if (node.is<op::Parameter>()) return {builder.parameter(node.types[0])};
     std::vector<Region> regions;
     for (const Region& region : node.regions) {
       if (!done_.contains(region.get())) done_.emplace(region.get(), run(*region));
@@ -45,6 +39,21 @@ class Rebuilder {
 };
 
 }  // namespace
+
+Values replay(const Graph& graph, const Values& arguments, FunctionRef<Values(const Node&, Values)> visit) {
+  Values by_id(graph.value_count());
+  const auto looked_up = [&](Values values) {
+    for (Value& value : values) value = by_id[value.id()];
+    return values;
+  };
+  for (const Node* node : graph.nodes()) {
+    if (const auto* parameter = node->as<op::Parameter>())
+      by_id[node->first_value_id] = arguments.at(parameter->position);
+    else
+      std::ranges::copy(visit(*node, looked_up(node->operands)), by_id.begin() + node->first_value_id);
+  }
+  return looked_up(graph.results());
+}
 
 Region rebuild(const Graph& graph, const Replacement& replace) { return Rebuilder(replace).run(graph); }
 

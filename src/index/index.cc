@@ -138,6 +138,12 @@ int64_t Index::stride(int variable) const {
   return 0;
 }
 
+int64_t Index::weight() const {
+  int64_t count = 0;
+  for_each_atom(*this, [&](const Atom&) { ++count; });
+  return count;
+}
+
 uint64_t Index::hash() const { return hash_combine(sum_ ? sum_->hash : 1, constant_); }
 
 bool operator==(const Atom& a, const Atom& b) {

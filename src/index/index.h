@@ -53,6 +53,8 @@ class Index {
   // The coefficient of the term that is just this variable.
   int64_t stride(int variable) const;
   uint64_t hash() const;
+  // How many atoms it has, at any depth.
+  int64_t weight() const;
 
   friend bool operator==(const Index& a, const Index& b);
   friend Index operator+(const Index& a, const Index& b);

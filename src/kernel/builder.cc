@@ -25,7 +25,7 @@ void Local::set(Value value) const {
   slot.builder->emit({Op::Set, {}, {slot.id, slot.builder->splat(value, slot.lanes()).id}});
 }
 
-Builder::Builder(const Machine& machine) : machine_(machine), scopes_{{{}, 0, 0}} {}
+Builder::Builder(const Machine& machine) : machine_(machine), scopes_(1) {}
 
 Function Builder::finish(std::string name) {
   function_.name = std::move(name);
@@ -56,8 +56,13 @@ Value Builder::emit(Instruction instruction) {
     else
       ++entry;
   }
-  int depth = instruction.operands.empty() ? 0 : scopes_.back().floor;
+  int depth = 0;
   for (Id operand : instruction.operands) depth = std::max(depth, placements_[operand].depth);
+  // Leaving a branch is worth it only to leave a loop as well, and the branch may be what makes a read safe.
+  const int floor = scopes_.back().floor;
+  const bool is_safe = instruction.op != Op::Read || function_.instructions[instruction.operands[0]].op == Op::Argument;
+  if (depth < floor && !instruction.operands.empty() && !(is_safe && depth < scopes_[floor].innermost_loop))
+    depth = floor;
   const Value value = append(std::move(instruction), depth);
   shared_.emplace(hash, value.id);
   return value;
@@ -164,37 +169,36 @@ Local Builder::local(Value initial) {
   return local;
 }
 
-Block Builder::nested(const Body& body, bool is_branch) {
-  scopes_.push_back({{}, ++scope_count_, is_branch ? static_cast<int>(scopes_.size()) : scopes_.back().floor});
-  if (body) body();
+Block Builder::nested(const Body& body, Nesting nesting) {
+  const int depth = static_cast<int>(scopes_.size());
+  scopes_.push_back({{},
+                     ++scope_count_,
+                     nesting == Nesting::Branch ? depth : scopes_.back().floor,
+                     nesting == Nesting::Loop ? depth : scopes_.back().innermost_loop});
+  body();
   Block block = std::move(scopes_.back().block);
   scopes_.pop_back();
   return block;
 }
 
-void Builder::if_then(Value condition, const Body& then, const Body& otherwise) {
-  if (const auto constant = as_constant(condition)) {
-    if (const Body& taken = *constant ? then : otherwise) taken();
-    return;
-  }
-  emit({Op::If, {}, {condition.id}, 0, {}, {nested(then, true), nested(otherwise, true)}});
-}
-
-void Builder::loop(const Body& body) {
-  const Body marked = [&] {
-    scopes_.back().is_loop = true;
-    body();
-  };
-  emit({Op::Loop, {}, {}, 0, {}, {nested(marked, false)}});
-}
-
-void Builder::before_loop(const Body& body) {
-  const auto loop = std::ranges::find_if(scopes_.rbegin(), scopes_.rend(), &Scope::is_loop).base() - 1;
-  std::vector<Scope> inner(std::make_move_iterator(loop), std::make_move_iterator(scopes_.end()));
-  scopes_.erase(loop, scopes_.end());
+void Builder::emit_at(int depth, const Body& body) {
+  std::vector<Scope> inner(std::make_move_iterator(scopes_.begin() + depth + 1),
+                           std::make_move_iterator(scopes_.end()));
+  scopes_.resize(depth + 1);
   body();
   std::ranges::move(inner, std::back_inserter(scopes_));
 }
+
+void Builder::if_then(Value condition, const Body& body, Odds odds) {
+  if (!as_constant(condition))
+    emit({Op::If, {}, {condition.id}, static_cast<int>(odds), {}, nested(body, Nesting::Branch)});
+  else if (as_constant(condition) != 0)
+    body();
+}
+
+void Builder::loop(const Body& body) { emit({Op::Loop, {}, {}, 0, {}, nested(body, Nesting::Loop)}); }
+
+void Builder::before_loop(const Body& body) { emit_at(scopes_.back().innermost_loop - 1, body); }
 
 void Builder::break_if(Value condition) { emit({Op::Break, {}, {condition.id}}); }
 
@@ -216,24 +220,34 @@ void Builder::for_range(Value begin, Value end, int64_t step, const std::functio
   };
   const Value is_entered = begin < end;
   if (as_constant(is_entered)) return iterate();
-  emit({Op::If, {}, {is_entered.id}, 0, {}, {nested(iterate, false), {}}});
+  emit({Op::If, {}, {is_entered.id}, static_cast<int>(Odds::Likely), {}, nested(iterate, Nesting::Transparent)});
 }
 
 Values Builder::if_any(Value condition, const Values& usual, const std::function<Values()>& rare) {
-  std::vector<Local> locals;
-  locals.reserve(usual.size());
-  for (Value value : usual) locals.push_back(local(splat(value, widest_lanes({value, condition}))));
-  if_then(any(condition), [&] {
-    const Values values = rare();
-    for (size_t i = 0; i < values.size(); ++i) locals[i].set(select(condition, values[i], usual[i]));
+  std::vector<Id> inputs{condition.id};
+  int deepest = depth(condition);
+  for (Value value : usual) {
+    inputs.push_back(value.id);
+    deepest = std::max(deepest, depth(value));
+  }
+  Values& results = rare_results_[inputs];
+  if (!results.empty() && is_visible(results[0])) return results;
+  results.clear();
+  emit_at(deepest, [&] {
+    std::vector<Local> locals;
+    for (Value value : usual) locals.push_back(local(splat(value, widest_lanes({value, condition}))));
+    const Body replace = [&] {
+      const Values values = rare();
+      for (size_t i = 0; i < values.size(); ++i) locals[i].set(select(condition, values[i], usual[i]));
+    };
+    if_then(any(condition), replace, Odds::Unlikely);
+    for (const Local& local : locals) results.push_back(local.get());
   });
-  Values results;
-  for (const Local& local : locals) results.push_back(local.get());
   return results;
 }
 
 void Builder::return_if_stopped() {
-  if_then(emit({Op::Stopped, {ElementType::Bool}}), [&] { emit({Op::Return}); });
+  if_then(emit({Op::Stopped, {ElementType::Bool}}), [&] { emit({Op::Return}); }, Odds::Unlikely);
 }
 
 void Builder::call(Value callee, const Values& arguments) {

@@ -1,9 +1,10 @@
 // Builds kernel IR. A pure instruction is folded, shared with an equal one, and put outside every loop that it does
-// not depend on, as it is made; so the result needs no further optimisation. Nothing is hoisted out of a branch.
+// not depend on, as it is made; so the result needs no further optimisation.
 #pragma once
 
 #include <concepts>
 #include <functional>
+#include <map>
 #include <optional>
 #include <span>
 #include <unordered_map>
@@ -81,14 +82,15 @@ class Builder {
   // Holds the type of its initial value, lanes included.
   Local local(Value initial);
 
-  void if_then(Value condition, const Body& then, const Body& otherwise = {});
+  void if_then(Value condition, const Body& body, Odds odds = Odds::Unknown);
   void loop(const Body& body);
   // Emits `body` in front of the innermost loop.
   void before_loop(const Body& body);
   void break_if(Value condition);
   // for (i = begin; i < end; i += step), with scalar integers.
   void for_range(Value begin, Value end, int64_t step, const std::function<void(Value)>& body);
-  // select(condition, rare(), usual), where `rare` runs only if some lane needs it.
+  // select(condition, rare(), usual), where `rare` runs only if some lane needs it. This is shared and hoisted like a
+  // pure instruction, so `rare` must be a function of what `condition` and `usual` are computed from.
   Values if_any(Value condition, const Values& usual, const std::function<Values()>& rare);
   void return_if_stopped();
   Value clock() { return emit({Op::Clock, {ElementType::S64}}); }
@@ -109,11 +111,12 @@ class Builder {
  private:
   friend struct Local;
 
+  enum class Nesting : uint8_t { Branch, Loop, Transparent };
   struct Scope {
     Block block;
     int serial;
-    int floor;  // The depth of the innermost branch: nothing made in this scope goes higher.
-    bool is_loop = false;
+    // The depths of the innermost branch and loop, this scope included; 0 for none.
+    int floor, innermost_loop;
   };
   struct Placement {
     int depth, serial;
@@ -123,7 +126,9 @@ class Builder {
   Value append(Instruction instruction, int depth);
   Value fetch(Op op, ElementType element, const Access& access, int lanes);
   void call(Value callee, const Values& arguments);
-  Block nested(const Body& body, bool is_branch);
+  Block nested(const Body& body, Nesting nesting);
+  // Emits `body` at the end of an enclosing block.
+  void emit_at(int depth, const Body& body);
   // In folding.cc.
   Value fold(Op op, const Values& operands);
 
@@ -132,6 +137,7 @@ class Builder {
   std::vector<Placement> placements_;
   std::vector<Scope> scopes_;
   std::unordered_multimap<uint64_t, Id> shared_;
+  std::map<std::vector<Id>, Values> rare_results_;
   int scope_count_ = 0;
 };
 

@@ -24,7 +24,7 @@ bool has_result(Op op) { return !has_effect(op) && op != Op::Set && op != Op::If
 void print(const Function& function, const Block& block, int depth, std::string& text) {
   const auto out = std::back_inserter(text);
   for (Id id : block) {
-    const auto& [op, type, operands, immediate, list, blocks] = function.instructions[id];
+    const auto& [op, type, operands, immediate, list, inner] = function.instructions[id];
     text.append(2 * static_cast<size_t>(depth), ' ');
     if (has_result(op)) {
       fmt::format_to(out, "%{}: {}{} = ", id, type.element, type.lanes > 1 ? fmt::format("x{}", type.lanes) : "");
@@ -33,14 +33,11 @@ void print(const Function& function, const Block& block, int depth, std::string&
     for (Id operand : operands) fmt::format_to(out, " %{}", operand);
     if (op == Op::Constant && is(type.element, kFloat))
       fmt::format_to(out, " {}", decode_float(type.element, immediate));
-    else if (immediate != 0 || operands.size() + blocks.size() == 0)
+    else if (immediate != 0 || operands.size() + inner.size() == 0)
       fmt::format_to(out, " {}", immediate);
     if (!list.empty()) fmt::format_to(out, " {}", list);
     text += '\n';
-    for (const Block& inner : blocks) {
-      if (&inner != blocks.data() && !inner.empty()) fmt::format_to(out, "{:{}}else\n", "", 2 * depth);
-      print(function, inner, depth + 1, text);
-    }
+    print(function, inner, depth + 1, text);
   }
 }
 
@@ -51,8 +48,7 @@ std::vector<bool> find_needed(const Function& function) {
   std::vector<std::vector<Id>> setters(instructions.size());
   for (Id id = 0; id < std::ssize(instructions); ++id) {
     const Instruction& instruction = instructions[id];
-    for (const Block& block : instruction.blocks)
-      for (Id inner : block) parents[inner] = id;
+    for (Id inner : instruction.block) parents[inner] = id;
     if (instruction.op == Op::Set) setters[instruction.operands[0]].push_back(id);
     if (has_effect(instruction.op)) work.push_back(id);
   }
@@ -76,7 +72,7 @@ Block move_needed(const Block& block, const std::vector<bool>& needed, std::vect
     if (!needed[id]) continue;
     Instruction instruction = std::move(from[id]);
     for (Id& operand : instruction.operands) operand = new_ids[operand];
-    for (Block& inner : instruction.blocks) inner = move_needed(inner, needed, from, to, new_ids);
+    instruction.block = move_needed(instruction.block, needed, from, to, new_ids);
     new_ids[id] = static_cast<Id>(to.size());
     kept.push_back(new_ids[id]);
     to.push_back(std::move(instruction));
@@ -89,7 +85,7 @@ Block move_needed(const Block& block, const std::vector<bool>& needed, std::vect
 std::string_view name_of(Op op) { return kNames[static_cast<int>(op)]; }
 
 uint64_t hash_of(const Instruction& instruction) {
-  const auto& [op, type, operands, immediate, list, blocks] = instruction;
+  const auto& [op, type, operands, immediate, list, block] = instruction;
   uint64_t hash = static_cast<int>(op) | static_cast<int>(type.element) << 8 | type.lanes << 16;
   hash = hash_combine(hash_combine(0, hash), immediate);
   for (Id operand : operands) hash = hash_combine(hash, operand);

@@ -51,8 +51,8 @@ enum class Op : uint8_t {
   Pin,    // Its operand. What is computed from it cannot be hoisted above it.
   Stack,  // The address of `immediate` bytes, aligned to 64, that last as long as the function runs.
   Local, Get, Set,
-  If,       // (condition); two blocks.
-  Loop,     // One block, repeated until a Break.
+  If,       // (condition): runs its block if that holds, with Odds `immediate`.
+  Loop,     // Its block, repeated until a Break.
   Break,    // (condition): leaves the innermost loop if it holds.
   Stopped,  // Whether the run has been told to stop.
   Clock,    // The processor's time stamp.
@@ -64,6 +64,7 @@ enum class Op : uint8_t {
 // clang-format on
 
 enum class Argument : uint8_t { Run, Buffers, Begin, End, Scratch };
+enum class Odds : uint8_t { Unknown, Likely, Unlikely };
 enum class Routine : uint8_t { ParallelFor, Contract, Call, Copy };
 
 // An instruction's position in its function.
@@ -76,7 +77,7 @@ struct Instruction {
   std::vector<Id> operands;
   int64_t immediate = 0;
   std::vector<int64_t> list;
-  std::vector<Block> blocks;
+  Block block;
 
   bool operator==(const Instruction&) const = default;
 };

@@ -118,12 +118,16 @@ kernel::Value Evaluator::reduce(Value value, const Point& point) {
 }
 
 kernel::Values Evaluator::accumulate(const Node& reduction, kernel::Values so_far, const Point& point) {
-  const Value input = reduction.operands[0];
-  const bool is_native_float = input.element() == ElementType::F32 || input.element() == ElementType::F64;
-  if (!strict_ && builder_.machine().has_fma && is_native_float && input->is(ScalarOp::Multiply) &&
-      schedule_.home(input) == Home::Inline && binary_function(*reduction.regions[0]) == ScalarOp::Add)
-    return {builder_.apply(kernel::Op::MultiplyAdd,
-                           {at(input->operands[0], point), at(input->operands[1], point), so_far[0]})};
+  Source term{reduction.operands[0], point};
+  const bool is_native_float = term.value.element() == ElementType::F32 || term.value.element() == ElementType::F64;
+  if (!strict_ && builder_.machine().has_fma && is_native_float &&
+      binary_function(*reduction.regions[0]) == ScalarOp::Add) {
+    while (term.value->is<op::Reshape, op::Slice>() && schedule_.home(term.value) == Home::Inline)
+      term = sources_of(*term.value.node, term.at).data[0];
+    if (term.value->is(ScalarOp::Multiply) && schedule_.home(term.value) == Home::Inline)
+      return {builder_.apply(kernel::Op::MultiplyAdd,
+                             {at(term.value->operands[0], term.at), at(term.value->operands[1], term.at), so_far[0]})};
+  }
   for (Value next : std::span(reduction.operands).first(reduction.types.size())) so_far.push_back(at(next, point));
   return apply(*reduction.regions[0], so_far);
 }

@@ -163,9 +163,10 @@ void Outputs::scatter(const Node& node, const std::vector<Update>& updates) {
     const auto last = std::find_if(first, updates.end(), [&](const Update& update) {
       return indices.holds(update.target.when).id != is_inside.id;
     });
-    builder_.if_then(is_inside, [&] {
+    const auto apply_window = [&] {
       for (; first != last; ++first) indices.with_trusted(first->target.at, [&] { apply(*first); });
-    });
+    };
+    builder_.if_then(is_inside, apply_window, kernel::Odds::Likely);
     first = last;
   }
 }

@@ -41,10 +41,19 @@ bool can_share_loops(const Step& step, const Output& output) {
   return output.visited().type().bytes() <= costs::kCachedBytes || (is_trailing && (sequential & 1) == 0);
 }
 
+// Chains of movement cost nothing to run, but must not exhaust the stack or grow indices without end.
+bool is_too_deep(const Read& read) {
+  constexpr int kDeepest = 500, kHeaviestIndex = 48;
+  return read.depth > kDeepest ||
+         std::ranges::any_of(*read.at, [](const Index& index) { return index.weight() > kHeaviestIndex; });
+}
+
 void drop_repeats(std::vector<Read>& reads) {
   if (reads.size() < 2) return;
   std::ranges::sort(reads, {}, [](const Read& read) { return std::pair(read.step, read.at ? hash_of(*read.at) : 0); });
   const auto same = [](const Read& a, const Read& b) { return a.step == b.step && a.at == b.at; };
+  for (size_t i = reads.size() - 1; i > 0; --i)
+    if (same(reads[i - 1], reads[i])) reads[i - 1].depth = std::max(reads[i - 1].depth, reads[i].depth);
   reads.erase(std::ranges::unique(reads, same).begin(), reads.end());
 }
 
@@ -137,23 +146,23 @@ class Fuser {
       nest.widest_element = std::max(nest.widest_element, costs::working_width(value.element()));
   }
 
-  void add_reads(int step, Sources sources) {
+  void add_reads(int step, Sources sources, int depth = 0) {
     for (std::vector<Source>* list : {&sources.data, &sources.indices}) {
       for (Source& source : *list) {
         std::ranges::move(source.when, std::back_inserter(steps()[step].nest.guards));
-        reads_[source.value.id()].push_back({step, std::move(source.at)});
+        reads_[source.value.id()].push_back({step, std::move(source.at), depth});
       }
     }
   }
 
   // Makes a step compute the value at a point.
-  void compute_in(int step, Value value, const Point& at) {
+  void compute_in(int step, Value value, const Point& at, int depth = 0) {
     const int repeats = value->is<op::Reduce>() ? static_cast<int>(product(reduced_extents(*value.node))) : 1;
     account(step, value, at, costs::of(*value.node) * repeats);
     Nest& nest = steps()[step].nest;
     if (value->is<op::Elementwise, op::Reduce>()) nest.inlined.emplace_back(value.node, variables_of(at));
     if (const auto* iota = value->as<op::Iota>()) nest.counted.push_back(at[iota->dim]);
-    add_reads(step, sources_of(*value.node, at));
+    add_reads(step, sources_of(*value.node, at), depth + 1);
   }
 
   int start_step(Step::Kind kind, const Node& node) {
@@ -208,6 +217,7 @@ class Fuser {
       const Step::Kind kind = steps()[read.step].kind;
       if (!read.at || (kind != Step::Kind::Nest && kind != Step::Kind::Scalars && forms_[value->id] != Form::Renaming))
         return Reason::NeededWhole;
+      if (is_too_deep(read) && !value->is<op::Reshape>()) return Reason::KernelIsFull;
       if (concatenate && value.dims()[concatenate->dim] > costs::kUnrolledExtent &&
           sources_of(*value.node, *read.at).data.size() > kMostInlinePieces)
         return Reason::ManyPieces;
@@ -241,7 +251,7 @@ class Fuser {
   }
 
   void inline_into_readers(Value value) {
-    for (const Read& read : std::exchange(reads_[value.id()], {})) compute_in(read.step, value, *read.at);
+    for (const Read& read : std::exchange(reads_[value.id()], {})) compute_in(read.step, value, *read.at, read.depth);
   }
 
   void store_pieces(Value value, int64_t dim, Reason reason) {

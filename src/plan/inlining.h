@@ -12,6 +12,7 @@ inline constexpr int kEnd = -1;
 struct Read {
   int step;
   std::optional<Point> at;  // Nothing means that it must be stored.
+  int depth = 0;            // How many inlined ops lie between it and the step's output.
 };
 
 // How often the code for a read stands in its step.

@@ -11,6 +11,11 @@ namespace {
 constexpr double kLeastHotPoints = 16'000;
 // With mask registers, a body that costs this much does not notice its masks.
 constexpr int kCostThatHidesMasks = 24;
+// The most that the body of a reduction is widened to.
+constexpr int64_t kWidenedCost = 72;
+// A body with a polynomial in it runs two vectors side by side, if it is short enough and runs long enough.
+constexpr int64_t kLongestInterleaved = 300;
+constexpr double kLeastInterleavedWork = 4e6;
 // Threads get at least this many shares to balance.
 constexpr int64_t kLeastShares = 8;
 
@@ -153,19 +158,58 @@ class LoopChooser {
     }
     if (loops_.vector_axis == kNoAxis) return;
 
-    const int64_t extent = axis(loops_.vector_axis).extent;
     loops_.lanes = lanes_for(loops_.vector_axis);
-    // A reduction waits for its previous step, so a cheap one keeps several vectors going.
-    const bool has_chain = nest_.has(Output::Kind::Reduce) ||
-                           (nest_.has(Output::Kind::Cumulative) && !axis(loops_.vector_axis).is_sequential);
     loops_.blocked_axis = blocked_axis_for(loops_.vector_axis);
-    const bool widens = has_chain && is_hot() && loops_.blocked_axis == kNoAxis;
-    for (int64_t copies = 2; widens && copies <= 4 && copies * body_cost_ <= 48; copies *= 2) {
-      const int wider = 2 * loops_.lanes;
-      if (wider > 64 || round_up(extent, wider) * 8 > round_up(extent, lanes_for(loops_.vector_axis)) * 9) break;
-      loops_.lanes = wider;
+    if (is_hot() && loops_.blocked_axis == kNoAxis) widen();
+    loops_.has_partial_vector =
+        axis(loops_.vector_axis).extent % loops_.lanes != 0 || (is_tiled() && loops_.vector_axis == 0);
+  }
+
+  // A reduction waits for its previous step, and a long body for its own results, so several vectors go at once.
+  void widen() {
+    const Axis along = axis(loops_.vector_axis);
+    const bool has_chain =
+        nest_.has(Output::Kind::Reduce) || (nest_.has(Output::Kind::Cumulative) && !along.is_sequential);
+    int64_t copies = has_chain ? std::clamp<int64_t>(kWidenedCost / body_cost_, 1, 4) : 1;
+    const bool has_long_chain = std::ranges::any_of(
+        nest_.inlined, [](const auto& op) { return costs::of(*op.first) > info(ScalarOp::Rsqrt).cost; });
+    if (has_long_chain && body_cost_ <= kLongestInterleaved && loops_.work * schedule_.repeats > kLeastInterleavedWork)
+      copies = std::max<int64_t>(copies, 2);
+
+    const int lanes = loops_.lanes;
+    if (copies >= 3 && along.extent == 3 * int64_t{lanes} && !along.is_sequential && !along.is_pinned)
+      return jam(loops_.vector_axis, lanes, false);
+    const int64_t padded = round_up(along.extent, lanes), most = std::min<int64_t>(copies * lanes, 64);
+    while (2 * int64_t{loops_.lanes} <= most && 8 * round_up(along.extent, 2 * int64_t{loops_.lanes}) <= 9 * padded)
+      loops_.lanes *= 2;
+    if (nest_.has(Output::Kind::Reduce)) share_loads(loops_.lanes / lanes);
+  }
+
+  // Takes several positions of an outer axis at once if they load the same vectors, as the rows of a product do.
+  void share_loads(int64_t vectors) {
+    const int v = loops_.vector_axis;
+    const int64_t most =
+        std::min({kWidenedCost * 2 / (body_cost_ * vectors), options_.machine.vector_bytes / 4 / vectors, int64_t{4}});
+    for (int a = axis_count() - 1; a >= 0; --a) {
+      const auto is_shared = [&](const Touch& touch) {
+        return !touch.is_store && (touch.position.variables() & (only(a) | only(v))) == only(v);
+      };
+      if (a == v || is_unrolled(a) || axis(a).is_sequential || axis(a).is_pinned ||
+          std::ranges::none_of(footprint_.touches, is_shared))
+        continue;
+      for (int64_t factor = most; factor > 1; --factor)
+        if (axis(a).extent % factor == 0 && axis(a).extent > factor) return jam(a, factor, true);
     }
-    loops_.has_partial_vector = extent % loops_.lanes != 0 || (is_tiled() && loops_.vector_axis == 0);
+  }
+
+  // Splits an axis, and unrolls one of the two parts.
+  void jam(int a, int64_t inner_extent, bool unrolls_inner) {
+    const int unrolled = unrolls_inner ? a + 1 : a;
+    body_cost_ *= unrolls_inner ? inner_extent : axis(a).extent / inner_extent;
+    footprint_.split(a, inner_extent);
+    for (int& other : loops_.unrolled) other += other > a ? 1 : 0;
+    loops_.vector_axis += loops_.vector_axis >= a ? 1 : 0;
+    loops_.unrolled.push_back(unrolled);
   }
 
   void choose_order() {

@@ -4,7 +4,8 @@
 
 namespace treadle {
 
-// Moves a step that overwrites a value behind the value's other readers where it can, which saves a copy.
+// Orders steps to keep peak memory low. A step that overwrites a value goes behind the value's other readers where
+// it can, which saves a copy.
 void order_steps(Schedule& schedule);
 
 }  // namespace treadle

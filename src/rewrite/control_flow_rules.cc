@@ -1,4 +1,5 @@
 #include "graph/analysis.h"
+#include "graph/rebuild.h"
 #include "rewrite/rules.h"
 
 namespace treadle {
@@ -13,20 +14,20 @@ bool is_renaming(const Node& node) {
   return node.is<op::Broadcast, op::Reshape, op::Transpose, op::Slice, op::Reverse, op::Shift, op::Windows, op::Pad>();
 }
 
-// A copy of `graph` in `builder`, where `replaced` gives the values, by id, that are not to be computed.
-Values copy_graph(Builder& builder, const Graph& graph, Values& replaced) {
-  const auto mapped = [&](Values values) {
-    for (Value& value : values) value = replaced[value.id()];
-    return values;
-  };
-  for (const Node* node : graph.nodes()) {
-    const Values operands = mapped(node->operands);
-    const bool is_given = node->is<op::Parameter>() || (!node->types.empty() && replaced[node->first_value_id]);
-    if (is_given || std::ranges::count(operands, Value()) > 0) continue;
-    builder.set_location(node->location);
-    std::ranges::copy(builder.add(node->operation, operands, node->regions), replaced.begin() + node->first_value_id);
-  }
-  return mapped(graph.results());
+// A copy of `graph` in `builder`. `given` has the values, by id, that are not to be computed. What depends on a null
+// argument is null.
+Values copy_graph(Builder& builder, const Graph& graph, const Values& arguments,
+                  const std::unordered_map<int, Value>& given = {}) {
+  return replay(graph, arguments, [&](const Node& node, Values operands) {
+    Values results(node.types.size());
+    if (!results.empty() && given.contains(node.first_value_id)) {
+      for (Value result : node.results()) results[result.index] = given.at(result.id());
+      return results;
+    }
+    if (std::ranges::count(operands, Value()) > 0) return results;
+    builder.set_location(node.location);
+    return builder.add(node.operation, std::move(operands), node.regions);
+  });
 }
 
 template <typename T>
@@ -47,10 +48,11 @@ Values spread(const Values& values, const std::vector<bool>& is_kept) {
 // The graph without some parameters, and whatever depends on them, and without some results.
 Region pruned(const Graph& graph, const std::vector<bool>& parameters, const std::vector<bool>& results) {
   Builder builder;
-  Values replaced(graph.value_count());
-  for (Value parameter : kept(graph.parameters(), parameters))
-    replaced[parameter.id()] = builder.parameter(parameter.type());
-  return builder.finish(kept(copy_graph(builder, graph, replaced), results));
+  Values arguments;
+  for (size_t k = 0; k < graph.parameters().size(); ++k)
+    arguments.push_back(k >= parameters.size() || parameters[k] ? builder.parameter(graph.parameters()[k].type())
+                                                                : Value());
+  return builder.finish(kept(copy_graph(builder, graph, arguments), results));
 }
 
 // Marks the states that the condition, a side effect or a marked state depends on.
@@ -174,12 +176,14 @@ Rewritten loop_invariants(const op::While& op, const Match& match) {
     const Graph& region = *loop.regions[r];
     regions.push_back(
         make_region(loop.location, types_of(captures.operands()), [&](Builder& builder, const Values& parameters) {
-          Values replaced(region.value_count());
-          auto next = parameters.begin();
-          for (Value parameter : kept(region.parameters(), changes)) replaced[parameter.id()] = *next++;
-          for (const auto& [inner, outer] : hoisted[r])
-            replaced[inner.id()] = captures.inside(builder, parameters, outer);
-          return kept(copy_graph(builder, region, replaced), r == 0 ? std::vector<bool>() : changes);
+          Values arguments = spread(parameters, changes);
+          std::unordered_map<int, Value> given;
+          for (const auto& [inner, outer] : hoisted[r]) {
+            const auto* parameter = inner->as<op::Parameter>();
+            (parameter ? arguments[parameter->position] : given[inner.id()]) =
+                captures.inside(builder, parameters, outer);
+          }
+          return kept(copy_graph(builder, region, arguments, given), r == 0 ? std::vector<bool>() : changes);
         }));
   }
   Values results = spread(match.builder.add(op, captures.operands(), regions), changes);

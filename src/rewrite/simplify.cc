@@ -1,6 +1,7 @@
 #include "rewrite/simplify.h"
 
 #include "graph/analysis.h"
+#include "graph/rebuild.h"
 #include "rewrite/expansions.h"
 #include "rewrite/tuning.h"
 #include "support/hash.h"
@@ -60,23 +61,14 @@ Region Pass::run(const Region& graph) {
   if (const auto known = simplified.find(graph); known != simplified.end()) return known->second;
   Simplifier builder(*this);
   const std::vector<int> uses = count_uses(*graph);
-  Values by_id(graph->value_count());
-  const auto mapped = [&](Values values) {
-    for (Value& value : values) value = by_id[value.id()];
-    return values;
-  };
-  const auto visit = [&](const Node& node) -> Values {
-    if (node.is<op::Parameter>()) return {builder.parameter(node.types[0])};
-    if (!node.is<op::While, op::Case>()) return builder.add(node.operation, mapped(node.operands), node.regions);
+  const auto visit = [&](const Node& node, Values operands) {
+    builder.set_location(node.location);
+    if (!node.is<op::While, op::Case>()) return builder.add(node.operation, std::move(operands), node.regions);
     std::vector<bool> is_used;
     for (Value result : node.results()) is_used.push_back(uses[result.id()] > 0);
-    return add_without_unused_results(builder, node, mapped(node.operands), std::move(is_used));
+    return add_without_unused_results(builder, node, operands, std::move(is_used));
   };
-  for (const Node* node : graph->nodes()) {
-    builder.set_location(node->location);
-    std::ranges::copy(visit(*node), by_id.begin() + node->first_value_id);
-  }
-  const Region result = builder.finish(mapped(graph->results()));
+  const Region result = builder.finish(replay(*graph, builder.parameters(types_of(graph->parameters())), visit));
   simplified[result] = result;
   return simplified[graph] = result;
 }

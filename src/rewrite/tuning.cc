@@ -11,6 +11,7 @@ using enum ScalarOp;
 // A reduction with fewer results than this has too few to share among threads, if its input is long.
 constexpr int64_t kFewResults = 16, kFewColumns = 128, kLongInput = 1 << 16;
 constexpr int64_t kLeastShares = 16, kShareLength = 4096;
+constexpr int64_t kBandRows = 32, kCachedBytes = 1 << 20;
 
 Value contract(Builder& builder, const Node& node, const Values& operands, const UseCounts& uses) {
   const ElementType element = node.types[0].element;
@@ -25,11 +26,10 @@ Value contract(Builder& builder, const Node& node, const Values& operands, const
   return {};
 }
 
-// The inputs with dim `d` cut into shares, and what is left over if no share length divides it.
-std::pair<Values, Values> cut_into_shares(Builder& builder, std::span<const Value> inputs, int64_t d) {
+// The inputs with dim `d` cut into shares of `most` or somewhat fewer, and what is left over if no length divides it.
+std::pair<Values, Values> cut_into_shares(Builder& builder, std::span<const Value> inputs, int64_t d, int64_t most) {
   Dims dims = inputs[0].dims();
-  const int64_t extent = dims[d],
-                most = std::clamp<int64_t>(kShareLength / row_major_strides(dims)[d], 1, extent / kLeastShares);
+  const int64_t extent = dims[d];
   int64_t length = most;
   while (length > most / 4 && extent % length != 0) --length;
   if (extent % length != 0) length = most;
@@ -43,16 +43,26 @@ std::pair<Values, Values> cut_into_shares(Builder& builder, std::span<const Valu
   return {shares, rest};
 }
 
+// How long the shares of a reduction along dim `d` should be, if it is better done in shares.
+std::optional<int64_t> share_length(const Node& node, int64_t d, bool keeps_last) {
+  const TensorType& input = node.operands[0].type();
+  const int64_t extent = input.dims[d], row = row_major_strides(input.dims)[d], results = node.types[0].size();
+  if (input.size() < kLongInput) return std::nullopt;
+  if (results < (keeps_last ? kFewColumns : kFewResults))
+    return std::clamp<int64_t>(kShareLength / row, 1, extent / kLeastShares);
+  // Sums down long columns go a band at a time, in few enough rows for the prefetcher to follow.
+  const bool is_down_columns = results == row && extent >= 4 * kBandRows && input.bytes() > kCachedBytes;
+  return is_down_columns ? std::optional(kBandRows) : std::nullopt;
+}
+
 std::optional<Values> reduce_in_two_stages(Builder& builder, const Node& node, const Values& operands,
                                            const Region& region) {
   Dims dims = node.as<op::Reduce>()->dims;
   std::ranges::sort(dims);
   const Value input = operands[0];
   const auto cut = std::ranges::find_if(dims, [&](int64_t d) { return input.dims()[d] >= kLeastShares; });
-  const bool keeps_last = !dims.empty() && dims.back() != input.rank() - 1;
-  if (cut == dims.end() || input.type().size() < kLongInput ||
-      node.types[0].size() >= (keeps_last ? kFewColumns : kFewResults))
-    return std::nullopt;
+  const auto length = cut == dims.end() ? std::nullopt : share_length(node, *cut, dims.back() != input.rank() - 1);
+  if (!length) return std::nullopt;
 
   const size_t count = node.types.size();
   Values initial(operands.end() - static_cast<int64_t>(count), operands.end()), neutral = initial;
@@ -61,7 +71,7 @@ std::optional<Values> reduce_in_two_stages(Builder& builder, const Node& node, c
     arrays.insert(arrays.end(), from.begin(), from.end());
     return builder.add(op::Reduce{along}, arrays, {region});
   };
-  const auto [shares, rest] = cut_into_shares(builder, std::span(operands).first(count), *cut);
+  const auto [shares, rest] = cut_into_shares(builder, std::span(operands).first(count), *cut, *length);
   Dims within = dims;
   for (int64_t& d : within) d += d >= *cut ? 1 : 0;
   Values totals = reduce(reduce(shares, neutral, within), initial, {*cut - (cut - dims.begin())});
@@ -110,18 +120,20 @@ Values with_own_broadcasts(Builder& builder, const Node& node, Values operands) 
 
 Region tune(const Graph& graph, const RewriteOptions& options) {
   const UseCounts uses(graph);
-  return rebuild(
-      graph, [&](Builder& builder, const Node& node, const Values& operands, const std::vector<Region>& regions) {
-        std::optional<Values> tuned;
-        if (node.is<op::Barrier>()) tuned = operands;
-        if (!options.strict) {
-          if (node.is<op::Reduce>()) tuned = reduce_in_two_stages(builder, node, operands, regions[0]);
-          if (node.is<op::Scatter>()) tuned = scatter_into_copies(builder, node, operands, regions[0]);
-          if (options.has_fma && (node.is(Add) || node.is(Subtract)))
-            tuned = Rewritten(contract(builder, node, operands, uses)).values;
-        }
-        return tuned ? tuned : builder.add(node.operation, with_own_broadcasts(builder, node, operands), regions);
-      });
+  return rebuild(graph,
+                 [&](Builder& builder, const Node& node, const Values& shared, const std::vector<Region>& regions) {
+                   const Values operands = with_own_broadcasts(builder, node, shared);
+                   std::optional<Values> tuned;
+                   if (node.is<op::While>()) tuned = transpose_invariant_matrices(builder, node, operands, regions);
+                   if (node.is<op::Barrier>()) tuned = operands;
+                   if (!options.strict) {
+                     if (node.is<op::Reduce>()) tuned = reduce_in_two_stages(builder, node, operands, regions[0]);
+                     if (node.is<op::Scatter>()) tuned = scatter_into_copies(builder, node, operands, regions[0]);
+                     if (options.has_fma && (node.is(Add) || node.is(Subtract)))
+                       tuned = Rewritten(contract(builder, node, operands, uses)).values;
+                   }
+                   return tuned ? tuned : builder.add(node.operation, operands, regions);
+                 });
 }
 
 }  // namespace treadle

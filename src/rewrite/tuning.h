@@ -8,6 +8,10 @@ namespace treadle {
 // select(c, f(a), f(b)) becomes f(select(c, a, b)) where f is costly, as in an upwind scheme.
 Region merge_select_arms(const Region& graph);
 
+// A loop that multiplies a vector by the same narrow matrix in every trip gets that matrix transposed beforehand.
+std::optional<Values> transpose_invariant_matrices(Builder& builder, const Node& loop, Values operands,
+                                                   const std::vector<Region>& regions);
+
 // Contracts multiplications into additions, here once so that every copy of a value has the same bits; splits long
 // reductions into shares that do not depend on the number of threads; and removes barriers.
 Region tune(const Graph& graph, const RewriteOptions& options);
