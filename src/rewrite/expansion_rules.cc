@@ -5,6 +5,9 @@
 namespace treadle {
 namespace {
 
+// A shorter sum is unrolled into whatever reads it.
+constexpr int64_t kLeastDepth = 10;
+
 template <typename Op>
 Rewritten expanded(const Op& op, const Match& match) {
   return expand(op, {match.builder, match.node.operands, match.node.regions, match.node.types});
@@ -12,10 +15,21 @@ Rewritten expanded(const Op& op, const Match& match) {
 
 // Packing pays when each element is used several times, and there is enough work to hide the set-up.
 bool is_worth_packing(int64_t rows, int64_t columns, int64_t depth) {
-  constexpr int64_t kLeastSide = 4, kLeastDepth = 10;
+  constexpr int64_t kLeastSide = 4;
   constexpr double kLeastWork = 4096;
   return std::min(rows, columns) >= kLeastSide && depth >= kLeastDepth &&
          static_cast<double>(rows) * static_cast<double>(columns) * static_cast<double>(depth) >= kLeastWork;
+}
+
+// A large matrix in memory whose rows are weighted and added up, which the routine streams faster than a nest.
+bool is_streamed(Value matrix, const Dims& contracting) {
+  constexpr int64_t kLeastBytes = 1 << 20;
+  if (matrix.type().bytes() < kLeastBytes || std::ranges::count(contracting, matrix.rank() - 1) > 0 ||
+      matrix.dims().back() < 128)
+    return false;
+  while (matrix->is<op::Reshape, op::Slice, op::DynamicSlice>() || matrix->is(ScalarOp::Convert))
+    matrix = matrix->operands[0];
+  return matrix->is<op::Parameter, op::Constant>() && is(matrix.element(), kFloat);
 }
 
 // An operand as an array over (batch, rows, depth, columns).
@@ -37,7 +51,9 @@ Rewritten contraction(const op::Dot& dot, const Match& match) {
   const Dims rows = pick(lhs.dims(), lhs_free), columns = pick(rhs.dims(), rhs_free);
   const Value left = builder.convert(lhs, accumulator), right = builder.convert(rhs, accumulator);
 
-  if (is(accumulator, kFloat) && is_worth_packing(product(rows), product(columns), product(depth))) {
+  const bool streams =
+      product(depth) >= kLeastDepth && (is_streamed(lhs, dot.lhs_contracting) || is_streamed(rhs, dot.rhs_contracting));
+  if (is(accumulator, kFloat) && (streams || is_worth_packing(product(rows), product(columns), product(depth)))) {
     if (left == lhs && right == rhs && dot.result == accumulator) return {};
     op::Dot wide = dot;
     wide.result = accumulator;

@@ -151,6 +151,34 @@ Rewritten concatenate_is_shift(const op::Concatenate& op, const Match& match) {
   return {};
 }
 
+// A stack of several large arrays, which would have to be stored if it were read whole.
+bool is_stack(Value value) {
+  constexpr size_t kLeastPieces = 4, kMostPieces = 16;
+  constexpr int64_t kLeastPieceSize = 1 << 16;
+  const auto* concatenate = value->as<op::Concatenate>();
+  const size_t pieces = value->operands.size();
+  return concatenate && concatenate->dim == 0 && value.rank() > 1 && kLeastPieces <= pieces && pieces <= kMostPieces &&
+         value.type().size() / std::ssize(value->operands) >= kLeastPieceSize;
+}
+
+Rewritten piece_by_piece(const Match& match) {
+  const Node& node = match.node;
+  const auto* transpose = node.as<op::Transpose>();
+  if (!node.is<op::Elementwise>() && !(transpose && transpose->permutation[0] == 0)) return {};
+  const auto stack = std::ranges::find_if(node.operands, is_stack);
+  if (stack == node.operands.end()) return {};
+  Values pieces;
+  int64_t start = 0;
+  for (Value piece : (*stack)->operands) {
+    Values operands;
+    for (Value operand : node.operands)
+      operands.push_back(match.builder.slice_along(operand, 0, start, start + piece.dims()[0]));
+    pieces.push_back(match.builder.add(node.operation, operands));
+    start += piece.dims()[0];
+  }
+  return match.builder.concatenate(pieces, 0);
+}
+
 constexpr Rule kRules[] = {
     {"unmoved", unmoved},
     {"plain-broadcast", on<op::Broadcast, plain_broadcast>},
@@ -161,6 +189,7 @@ constexpr Rule kRules[] = {
     {"static-dynamic-slice", on<op::DynamicSlice, static_dynamic_slice>},
     {"without-empty-pieces", on<op::Concatenate, without_empty_pieces>},
     {"concatenate-is-shift", on<op::Concatenate, concatenate_is_shift>},
+    {"piece-by-piece", piece_by_piece},
 };
 
 }  // namespace
