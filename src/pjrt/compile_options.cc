@@ -66,7 +66,10 @@ void read_override(pbf_reader entry, Settings& settings) {
       default: entry.skip();
     }
   }
-  if (key.starts_with(kPrefix)) settings.set(key.substr(kPrefix.size()), value);
+  if (key.starts_with(kPrefix)) return settings.set(key.substr(kPrefix.size()), value);
+  // Scripts that tune XLA run unchanged.
+  if (key.starts_with("xla_")) return;
+  throw InvalidInput("No such compile option: '{}'. Treadle's begin with '{}'", key, kPrefix);
 }
 
 }  // namespace

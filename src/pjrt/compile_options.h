@@ -9,7 +9,7 @@
 namespace treadle::pjrt {
 
 struct CompileOptions {
-  // The environment's, and then any compiler option whose key begins with "treadle_". Other keys are XLA's own.
+  // The environment's, and then any compiler option whose key begins with "treadle_". XLA's own are ignored.
   Settings settings;
   int64_t replicas = 1, partitions = 1;
   int64_t device = 0;  // Of the first replica and partition.

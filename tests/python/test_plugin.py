@@ -165,8 +165,9 @@ def test_compiler_options_reach_the_settings():
     halve = lambda **options: jax.jit(lambda x: x / 2, compiler_options=options)(np.float32(2e-38))
     assert halve(treadle_strict=True) == np.float32(1e-38)
     assert halve(xla_cpu_enable_fast_min_max=False) == 0
-    with pytest.raises(jax.errors.JaxRuntimeError, match="colour"):
-        halve(treadle_colour="red")
+    for unknown in "treadle_colour", "colour":
+        with pytest.raises(jax.errors.JaxRuntimeError, match="colour"):
+            halve(**{unknown: "red"})
 
 
 def test_executables_print_and_serialize():
