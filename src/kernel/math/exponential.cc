@@ -113,12 +113,16 @@ Value logistic(Value x) {
   return scale / (base.high + (e.excess + base.low));
 }
 
+// One polynomial serves both near zero and, through the addition formula, for the rest r = x - n log(2) / 2.
 Value tanh(Value x) {
-  const Value a = abs(x);
-  const Value near_zero = mad(a * a * a, polynomial(a * a, kTanh), a);
-  const Exponential e = reduced_exp(min(-negligible_limit(x), a + a), kExp);
-  const Value scale = power_of_two(e.n);
-  return copy_sign(select(a < 0.625, near_zero, 1 - 2 / mad(e.excess, scale, scale + 1)), x);
+  const Value a = min(-negligible_limit(x) / 2, abs(x));
+  const Value is_near_zero = a < 0.625;
+  const Whole minus_n = nearest_whole(a, -2 / ln2);
+  const Value r = select(is_near_zero, a, mad(minus_n.number, ln2 / 2, a));
+  const Value t = mad(r * r * r, polynomial(r * r, kTanh), r);
+  const Value decay = power_of_two(minus_n.low_bits);
+  const Value half_gap = mad(-decay, t, decay) / mad(t, 1 - decay, 1 + decay);
+  return copy_sign(select(is_near_zero, t, mad(half_gap, -2, 1)), x);
 }
 
 Value erf(Value x) {
