@@ -94,8 +94,8 @@ class Splitter {
     if (is_sum(node))
       return {on_each_part(node.operation, operands, {binary_region(ScalarOp::Add, operands[0][0].element())})};
 
-    std::vector<Region> regions;
-    for (const Region& region : node.regions) regions.push_back(Splitter().run(*region, Boundary::Split));
+    std::vector<Region> regions = node.regions;
+    for (Region& region : regions) region = Splitter().run(*region, Boundary::Split);
     return on_all_parts(node, operands, regions);
   }
 

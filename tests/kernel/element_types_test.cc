@@ -81,8 +81,8 @@ Tensor tensor_with(ElementType type, const Encodings& encodings) {
 // Element i of each result must depend on element i of each argument.
 void expect_as_interpreted(const std::vector<Tensor>& arguments, const Body& body,
                            std::span<const std::string_view> instruction_sets = kInstructionSets) {
-  std::vector<TensorType> types;
-  for (const Tensor& argument : arguments) types.push_back(argument.type());
+  std::vector<TensorType> types(arguments.size());
+  std::ranges::transform(arguments, types.begin(), &Tensor::type);
   const Module module{"elements", make_region({}, types, body), std::vector<bool>(types.size())};
   const std::vector<Tensor> expected = interpret(*module.main, arguments);
   for (const std::string_view features : instruction_sets) {

@@ -16,8 +16,8 @@ using enum ScalarOp;
 using Body = std::function<Values(Builder&, const Values&)>;
 
 Region graph_of(const std::vector<Tensor>& arguments, const Body& body) {
-  std::vector<TensorType> types;
-  for (const Tensor& argument : arguments) types.push_back(argument.type());
+  std::vector<TensorType> types(arguments.size());
+  std::ranges::transform(arguments, types.begin(), &Tensor::type);
   return make_region({}, types, body);
 }
 
