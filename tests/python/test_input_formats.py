@@ -79,7 +79,7 @@ def test_older_bytecode(cli, version):
     np.testing.assert_allclose(result, np.where(mask, np.exp(x[i]), x[:3] @ x.T @ x), rtol=1e-5)
 
 
-FLOAT8 = [f"float8_{name}" for name in "e3m4 e4m3 e4m3fn e4m3fnuz e4m3b11fnuz e5m2 e5m2fnuz e8m0fnu".split()]
+FLOAT8 = [name for name in dir(jnp) if name.startswith("float8_")]
 
 
 @pytest.mark.parametrize("dtype", ["bool", "uint4", "float4_e2m1fn", "bfloat16", "complex64", *FLOAT8])
