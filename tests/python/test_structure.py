@@ -1,0 +1,265 @@
+"""What makes programs fast, asserted by counts: kernels, copies and temporary bytes. Each case also checks values."""
+
+import json
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+KIB = 1024
+
+
+def normal(*shape, dtype=np.float64, seed=0):
+    return np.random.default_rng((seed, *shape)).standard_normal(shape).astype(dtype)
+
+
+@pytest.fixture
+def plan(cli):
+    """The explanation of a function, once it has been seen to agree with the interpreter."""
+
+    def explain(function, *arguments, **options):
+        program = cli.save("program.mlir", jax.jit(function, **options).lower(*arguments).as_text())
+        np.savez(cli.folder / "inputs.npz", *jax.tree.leaves(arguments))
+        cli("run", program, "--input", "@inputs.npz", "--compare")
+        report = json.loads(cli("explain", program, "--json"))
+        return report | {"ir": cli("compile", program, "--emit", "kernels"), "text": cli("explain", program)}
+
+    return explain
+
+
+def innermost_loops(ir):
+    """The ops of each loop that has no loop inside it."""
+    lines = [(len(line) - len(line.lstrip()), line.split("= ")[-1].split()[0]) for line in ir.splitlines() if line]
+    for start, (depth, op) in enumerate(lines):
+        end = next((i for i in range(start + 1, len(lines)) if lines[i][0] <= depth), len(lines))
+        ops = [op for _, op in lines[start + 1 : end]]
+        if op == "loop" and "loop" not in ops:
+            yield ops
+
+
+def test_elementwise_and_movement_ops_are_one_kernel(plan):
+    report = plan(lambda x, y: jnp.tanh(x.T[::-1] + jnp.pad(y, 1).reshape(20, 30) * 2), normal(30, 20), normal(28, 18))
+    assert (report["kernels"], report["temp_bytes"], report["copies"]) == (1, 0, 0)
+
+
+def test_several_results_share_a_pass(plan):
+    report = plan(
+        lambda x, y: (x + y, x * y, jnp.exp(x - y), jnp.sum(y * y, 1)), normal(50, 40), normal(50, 40, seed=1)
+    )
+    assert (report["kernels"], report["temp_bytes"]) == (1, 0)
+
+
+def test_equal_kernels_compile_once(plan):
+    def steps(w, h):
+        for t in range(1, 30):
+            h = jnp.tanh(w @ h + 0.1 * t)
+        return h
+
+    report = plan(steps, normal(16, 16), normal(16))
+    assert report["kernels"] >= 29
+    assert report["functions"] == 3
+
+
+def test_a_long_chain_is_cut_into_kernels_of_bounded_size(plan):
+    def chain(x):
+        for t in range(400):
+            x = x * (1 + 1e-4 * t) - jnp.abs(x) / 8
+        return x
+
+    report = plan(chain, normal(64))
+    assert report["kernels"] > 1
+    assert max(step["fused_ops"] for step in report["steps"]) < 900
+
+
+def test_a_donated_argument_is_updated_in_place(plan):
+    report = plan(lambda x, i: x.at[i].add(1), normal(1000, 40), np.int32(7), donate_argnums=0)
+    assert report["copies"] == 0
+    assert report["temp_bytes"] < KIB
+
+
+def test_a_loop_over_small_arrays_is_straight_code(plan):
+    def filter_(a, ys):
+        def step(p, y):
+            p = a @ p @ a.T + jnp.eye(3)
+            return p - jnp.outer(p[0], p[0]) / (p[0, 0] + y * y), p[1, 1]
+
+        return lax.scan(step, jnp.eye(3), ys)[1]
+
+    report = plan(filter_, normal(3, 3) / 3, normal(5000))
+    assert (report["kernels_in_loops"], report["copies"]) == (0, 0)
+    assert all("call" not in ops for ops in innermost_loops(report["ir"]))
+
+
+def test_invariants_are_hoisted(plan):
+    report = plan(
+        lambda w, x: lax.fori_loop(0, 1000, lambda _, x: x / 2 + jnp.cumsum(jnp.tanh(w)), x), normal(500), normal(500)
+    )
+    assert report["kernels_in_loops"] == 1
+    assert not any("cumulative" in str(step) for step in report["steps"] if step["depth"] > 0)
+
+
+def history_gradient(rows):
+    def loss(rows):
+        body = lambda i, history: history.at[i].set(0.5 * history[i - 1] + rows[i])
+        return jnp.sum(lax.fori_loop(1, len(rows), body, jnp.zeros_like(rows)) ** 2)
+
+    return jax.grad(loss)(rows)
+
+
+def read_then_shift(rows):
+    def step(buffer, i):
+        return lax.dynamic_update_slice(buffer, lax.dynamic_slice(buffer, (i + 1, 0), (2, 80)), (i, 0)), buffer[i]
+
+    return lax.scan(step, rows, jnp.arange(50) * 3)
+
+
+def ragged_under_vmap(rows):
+    def one(count, row):
+        return lax.while_loop(lambda s: s[0] < count, lambda s: (s[0] + 1, s[1].at[s[0]].mul(2)), (0, row))[1]
+
+    return jax.vmap(one)(jnp.arange(80) % 20, rows.T)
+
+
+def update_in_a_branch(rows):
+    def step(i, rows):
+        return lax.cond(rows[i, 0] > 0, lambda r: r.at[i].mul(2), lambda r: r, rows)
+
+    return lax.fori_loop(0, len(rows), step, rows)
+
+
+@pytest.mark.parametrize("function", [history_gradient, read_then_shift, ragged_under_vmap, update_in_a_branch])
+def test_a_step_costs_what_it_touches(plan, function):
+    rows = normal(200, 80)
+    report = plan(function, rows)
+    assert report["copies_in_loops"] == 0
+    assert max(step["bytes"] for step in report["steps"] if step["depth"] > 0) < rows.nbytes / 20
+
+
+def test_scan_outputs_are_neither_cleared_nor_copied(plan):
+    report = plan(lambda x: lax.scan(lambda c, _: (jnp.sin(c), c), x, length=300)[1], normal(200))
+    assert report["kernels"] == report["kernels_in_loops"]
+    assert report["temp_bytes"] < 8 * KIB
+
+
+def test_an_interior_update_swaps_two_buffers(plan):
+    def sweep(_, u):
+        return u.at[1:-1, 1:-1].set((u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2]) / 4)
+
+    u = normal(100, 130)
+    report = plan(lambda u: lax.fori_loop(0, 11, sweep, u), u)
+    assert (report["kernels"], report["copies_in_loops"]) == (1, 0)
+    assert report["temp_bytes"] < 1.1 * u.nbytes
+
+
+@pytest.mark.parametrize(
+    "neighbour",
+    [
+        lambda u: jnp.roll(u, 1, 1),
+        lambda u: jnp.pad(u, ((0, 0), (2, 0)))[:, :-2],
+        lambda u: jnp.concatenate([u[:, 1:], u[:, -1:]], 1),
+    ],
+)
+def test_the_interior_of_a_stencil_has_no_branch_or_division(plan, neighbour):
+    [interior] = innermost_loops(plan(lambda u: u + neighbour(u) + jnp.roll(u, 1, 0), normal(90, 301))["ir"])
+    assert set(interior) <= {"get", "set", "read", "store", "add", "less_equal", "break"}
+    assert interior.count("read") == 3
+
+
+@pytest.mark.parametrize("edges", ["wrap", "repeat"])
+def test_shifted_uses_of_a_costly_value_share_a_tile(plan, edges):
+    def shift(a, n):
+        if edges == "wrap":
+            return jnp.roll(a, -n, 0)
+        return jnp.concatenate([a[1:], a[-1:]] if n > 0 else [a[:1], a[:-1]])
+
+    def smooth(u):
+        for _ in range(2):
+            flux = jnp.exp(-u * u)
+            u = u + shift(flux, 1) - 2 * flux + shift(flux, -1)
+        return u
+
+    u = normal(301, 250)
+    report = plan(smooth, u)
+    assert (report["kernels"], report["temp_bytes"]) == (1, 0)
+    assert 0 < report["scratch_bytes"] < u.nbytes / 4
+
+
+def test_softmax_and_normalisation_are_one_pass(plan):
+    def both(x):
+        y = jax.nn.softmax(x)
+        return (y - y.mean(-1, keepdims=True)) / y.std(-1, keepdims=True)
+
+    report = plan(both, normal(4, 100, 300))
+    assert (report["kernels"], report["temp_bytes"]) == (1, 0)
+
+
+def test_all_pairs_sums_store_no_pairs_and_are_vectorised(plan):
+    def gravity(x):
+        d = x[None] - x[:, None]
+        return jnp.sum(d / (jnp.sum(d * d, -1, keepdims=True) + 1) ** 1.5, 1)
+
+    report = plan(gravity, normal(300, 3))
+    assert (report["kernels"], report["temp_bytes"]) == (1, 0)
+    assert re.search(r"300[a-z ]* by \d+ lanes", report["text"])
+
+
+def test_argmax_fuses_with_its_producer(plan):
+    report = plan(lambda a, b: jnp.argmax(a[:, None] * b + jnp.sin(b), 1), normal(300), normal(200))
+    assert report["temp_bytes"] < 8 * KIB
+
+
+def test_a_transpose_goes_in_squares(plan):
+    assert "in blocks" in plan(lambda x: x.T + 1, normal(211, 157, dtype=np.float32))["text"]
+
+
+def test_gathers_fuse_into_a_scatter(plan):
+    source, target = np.random.default_rng(0).integers(0, 500, (2, 3000))
+    report = plan(lambda x, s, t: jax.ops.segment_sum(jnp.abs(x[s] - x[t]), t, len(x)), normal(500, 32), source, target)
+    assert report["temp_bytes"] <= 2.1 * source.nbytes
+
+
+def test_a_costly_side_of_a_select_is_behind_a_branch(plan):
+    ir = plan(lambda x: jnp.where(x > 2, jnp.exp(jnp.tanh(x) + jnp.log(x)), x), normal(1000))["ir"]
+    branch = re.search(r"= any .*\n +if ", ir)
+    assert branch
+    assert "multiply" not in ir[: branch.start()]
+
+
+def test_a_cumulative_sum_is_linear(plan):
+    report = plan(lambda x: jnp.cumsum(x, 1), normal(3, 700))
+    assert report["kernels"] == 1
+    assert report["steps"][0]["flops"] == 2100
+
+
+def test_work_is_ordered_to_keep_memory_low(plan):
+    def sums(x):
+        running = [jnp.cumsum(jnp.sin(k * x)) for k in range(1, 9)]
+        return [r[::-1] @ r for r in running]
+
+    x = normal(1000)
+    assert plan(sums, x)["temp_bytes"] < 3 * x.nbytes
+
+
+def test_threads_are_used_only_where_they_pay(plan):
+    assert "on threads" not in plan(lambda x: x + 1, normal(2000))["text"]
+    assert "on threads" in plan(lambda x: x + 1, normal(400_000))["text"]
+
+
+def test_bench_times_each_kernel_with_its_source_line(cli):
+    program = jax.jit(lambda x: jnp.tanh(x @ x)).lower(normal(64, 64)).as_text(debug_info=True)
+    report = cli("bench", cli.save("program.mlir", program))
+    assert re.search(r"^compile [\d.]+ ms\nrun [\d.]+ ms", report)
+    assert re.search(r"contraction dot f64\[64,64\].*test_structure.py:\d+\n.*nest tanh", report)
+
+
+@pytest.mark.parametrize(("heads", "length"), [(4, 512), (3, 601), (1, 1200)])
+def test_attention_never_stores_its_scores(plan, heads, length):
+    def attention(q, k, v):
+        scores = jnp.where(jnp.tri(length, dtype=bool), jnp.einsum("hqd,hkd->hqk", q, k) / 4, -jnp.inf)
+        return jnp.einsum("hqk,hkd->hqd", jax.nn.softmax(scores), v)
+
+    report = plan(attention, *(normal(heads, length, 16, dtype=np.float32, seed=seed) for seed in range(3)))
+    assert (report["kernels"], report["temp_bytes"]) == (1, 0)
