@@ -40,9 +40,8 @@ std::string describe(const Loops& loops) {
 }
 
 double count_flops(const Step& step) {
-  if (const auto* dot = step.node->as<op::Dot>())
-    return 2 * static_cast<double>(step.node->types[0].size()) *
-           static_cast<double>(product(pick(step.node->operands[0].dims(), dot->lhs_contracting)));
+  if (step.kind == Step::Kind::Contraction)
+    return std::accumulate(step.nest.domain.begin(), step.nest.domain.end(), 2.0, std::multiplies());
   double flops = 0;
   for (const auto& [node, variables] : step.nest.inlined) {
     if (!is(node->operands.back().element(), kFloat)) continue;
@@ -117,7 +116,8 @@ class Explainer {
         line.stores.push_back({std::string(name_of(value->operation)), value.type(), name_of(schedule.home(value)),
                                describe(output.reason)});
     if (step.kind == Step::Kind::Contraction)
-      line.stores.push_back({"dot", step.node->types[0], name_of(Home::Memory), "a packed routine computes it"});
+      line.stores.push_back(
+          {"dot", step.node->types[0], name_of(schedule.home(step.node->result())), "a packed routine computes it"});
 
     const auto counter = step.kind == Step::Kind::While ? find_counter(*step.node) : std::nullopt;
     if (counter) line.loops = fmt::format("{} trips", counter->trips);

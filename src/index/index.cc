@@ -212,8 +212,11 @@ Index operator/(const Index& index, int64_t divisor) {
   if (rest.range().max < divisor) return multiples;
   if (const auto factor = digit_boundary(rest, divisor))
     return multiples + split_multiples(rest, *factor).multiples / (divisor / *factor);
-  if (const Atom* inner = lone_atom(rest, Kind::Quotient))
-    return multiples + (inner->operands[0] + rest.constant() * inner->number) / (inner->number * divisor);
+  for (const Term& term : rest.terms()) {
+    const Atom& inner = *term.atom;
+    if (inner.kind == Kind::Quotient && term.coefficient == 1)
+      return multiples + (inner.operands[0] + (rest - Index(term)) * inner.number) / (inner.number * divisor);
+  }
   if (const Atom* inner = lone_atom(rest, Kind::Remainder);
       inner && rest.constant() == 0 && inner->number % divisor == 0)
     return multiples + inner->operands[0] / divisor % (inner->number / divisor);

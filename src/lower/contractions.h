@@ -1,12 +1,19 @@
+// Calls of the runtime's packed contraction.
 #pragma once
 
-#include "plan/schedule.h"
-#include "runtime/contraction.h"
+#include "lower/kernels.h"
 
 namespace treadle {
 
-// The runtime's description of a contraction step. Its operands start at the parts of their views that no variable
-// moves.
-Contraction describe_contraction(const Step& step);
+// In cycles.
+double contraction_work(const Step& step);
+
+// Computes the whole result, or one chunk of its rows. `start` is where that begins in the step's domain, and
+// `extents` is how far it goes.
+void emit_contraction(const Step& step, const Point& start, const Dims& extents, Indices& indices, Caller& caller,
+                      const Caller::AddressOf& address_of, CodeTable& code);
+
+// A member of a tiled step, which computes the rows in its range.
+Kernel lower_contraction_rows(const Step& step, int64_t tile_rows, const PlanOptions& options, CodeTable& code);
 
 }  // namespace treadle

@@ -5,7 +5,7 @@
 
 namespace treadle {
 
-int FunctionTable::add(kernel::Function function) {
+int CodeTable::add(kernel::Function function) {
   uint64_t hash = 0;
   for (const kernel::Instruction& instruction : function.instructions) hash = hash_combine(hash, hash_of(instruction));
   for (auto [entry, end] = by_hash_.equal_range(hash); entry != end; ++entry) {
@@ -57,6 +57,11 @@ kernel::Value Caller::pack(const Kernel& kernel, const AddressOf& address_of) {
 void Caller::call(int function, kernel::Value buffers, kernel::Value begin, kernel::Value end) {
   builder_.call(function, {builder_.argument(kernel::Argument::Run), buffers, begin, end,
                            builder_.argument(kernel::Argument::Scratch)});
+}
+
+void Caller::call(kernel::Routine routine, int64_t index, const kernel::Values& addresses) {
+  builder_.call(routine,
+                {builder_.argument(kernel::Argument::Run), builder_.integer(ElementType::S64, index), pack(addresses)});
 }
 
 void Caller::launch(const Kernel& kernel, const AddressOf& address_of) {

@@ -4,14 +4,17 @@
 #include <unordered_map>
 
 #include "lower/accesses.h"
+#include "runtime/contraction.h"
 
 namespace treadle {
 
-// The program's functions, each distinct one once.
-class FunctionTable {
+// The program's functions, each distinct one once, and the contractions that they call for.
+class CodeTable {
  public:
   int add(kernel::Function function);
   std::vector<kernel::Function> take() { return std::move(functions_); }
+
+  std::vector<Contraction> contractions;
 
  private:
   std::vector<kernel::Function> functions_;
@@ -50,6 +53,8 @@ class Caller {
   kernel::Value pack(const kernel::Values& addresses);
   kernel::Value pack(const Kernel& kernel, const AddressOf& address_of);
   void call(int function, kernel::Value buffers, kernel::Value begin, kernel::Value end);
+  // Runs the program's contraction or custom call `index`.
+  void call(kernel::Routine routine, int64_t index, const kernel::Values& addresses);
   // Does all of the kernel's work.
   void launch(const Kernel& kernel, const AddressOf& address_of);
 
@@ -59,7 +64,7 @@ class Caller {
   size_t capacity_ = 0;
 };
 
-Kernel lower_nest(const Step& step, const Schedule& schedule, const PlanOptions& options, FunctionTable& functions);
-Kernel lower_tiles(const Step& step, const Schedule& schedule, const PlanOptions& options, FunctionTable& functions);
+Kernel lower_nest(const Step& step, const Schedule& schedule, const PlanOptions& options, CodeTable& code);
+Kernel lower_tiles(const Step& step, const Schedule& schedule, const PlanOptions& options, CodeTable& code);
 
 }  // namespace treadle

@@ -10,13 +10,13 @@
 namespace treadle {
 namespace {
 
-constexpr double kFlopsPerCycle = 32, kCopiedBytesPerCycle = 8, kCallCycles = 2000;
+constexpr double kCopiedBytesPerCycle = 8, kCallCycles = 2000;
 
 struct Program {
   const Memory& memory;
   const PlanOptions& options;
   Profile* profile;
-  FunctionTable functions;
+  CodeTable code;
   LoweredProgram lowered;
 };
 
@@ -121,7 +121,7 @@ class GraphEmitter {
     const double work = GraphEmitter(inner, schedule_).emit(loop);
     kernel::Values addresses;
     for (int buffer : inner.parameters) addresses.push_back(frame_.address(buffer));
-    const int function = frame_.program.functions.add(inner.builder.finish("while"));
+    const int function = frame_.program.code.add(inner.builder.finish("while"));
     frame_.caller.call(function, frame_.caller.pack(addresses), frame_.number(0), frame_.number(0));
     builder_.return_if_stopped();
     return work;
@@ -165,7 +165,7 @@ class GraphEmitter {
   double emit_kernel(const Step& step) {
     Program& program = frame_.program;
     const auto lower_step = step.kind == Step::Kind::Tiles ? lower_tiles : lower_nest;
-    const Kernel kernel = lower_step(step, schedule_, program.options, program.functions);
+    const Kernel kernel = lower_step(step, schedule_, program.options, program.code);
     frame_.caller.launch(kernel, [&](Value value) { return address(value); });
     program.lowered.scratch_bytes = std::max(program.lowered.scratch_bytes, step.scratch_bytes);
     return kernel.work;
@@ -186,19 +186,10 @@ class GraphEmitter {
   }
 
   double emit_contraction(const Step& step) {
-    kernel::Values buffers;
-    for (const auto& [stored, position] : step.views) {
-      const Index start = substitute({position}, Point(kMaxVariables))[0] * byte_width(stored.element());
-      buffers.push_back(address(stored) + bitcast(evaluator_.indices().value(start), kernel::kAddress));
-    }
-    buffers.push_back(address(step.node->result()));
-    std::vector<Contraction>& contractions = frame_.program.lowered.contractions;
-    builder_.call(kernel::Routine::Contract,
-                  {frame_.run(), frame_.number(std::ssize(contractions)), frame_.caller.pack(buffers)});
-    double flops = 2 * static_cast<double>(step.node->types[0].size());
-    for (const ContractionLoop& loop : contractions.emplace_back(describe_contraction(step)).depth)
-      flops *= static_cast<double>(loop.extent);
-    return flops / kFlopsPerCycle;
+    treadle::emit_contraction(
+        step, Point(step.nest.domain.size()), step.nest.domain, evaluator_.indices(), frame_.caller,
+        [&](Value value) { return address(value); }, frame_.program.code);
+    return contraction_work(step);
   }
 
   double emit_call(const Step& step) {
@@ -212,8 +203,7 @@ class GraphEmitter {
       bytes += static_cast<double>(result.type().bytes());
     }
     std::vector<CallSite>& calls = frame_.program.lowered.calls;
-    builder_.call(kernel::Routine::Call,
-                  {frame_.run(), frame_.number(std::ssize(calls)), frame_.caller.pack(addresses(values))});
+    frame_.caller.call(kernel::Routine::Call, std::ssize(calls), addresses(values));
     builder_.return_if_stopped();
     calls.push_back({call.target, call.attributes, call.declared_operands, call.declared_results, node.location});
     return kCallCycles + 4 * bytes;
@@ -329,7 +319,8 @@ LoweredProgram lower(const Schedule& schedule, const Memory& memory, const PlanO
   Program program{memory, options, profile};
   Frame frame(program, true);
   program.lowered.work = GraphEmitter(frame, schedule).emit();
-  program.lowered.functions = program.functions.take();
+  program.lowered.contractions = std::move(program.code.contractions);
+  program.lowered.functions = program.code.take();
   program.lowered.functions.emplace_back(frame.builder.finish("entry")).runs_once = true;
   return std::move(program.lowered);
 }

@@ -164,7 +164,7 @@ class NestEmitter {
 
 }  // namespace
 
-Kernel lower_nest(const Step& step, const Schedule& schedule, const PlanOptions& options, FunctionTable& functions) {
+Kernel lower_nest(const Step& step, const Schedule& schedule, const PlanOptions& options, CodeTable& code) {
   const Loops loops = choose_loops(step, schedule, options);
   Kernel kernel{.work = loops.work};
   kernel::Builder builder(options.machine);
@@ -172,7 +172,7 @@ Kernel lower_nest(const Step& step, const Schedule& schedule, const PlanOptions&
                       [&](Value value, int64_t near) { return bind_parameter(builder, kernel.bindings, value, near); });
   NestEmitter(step.nest, loops, evaluator).emit_from(0);
 
-  kernel.function = functions.add(builder.finish(std::string(name_of(step.node->operation))));
+  kernel.function = code.add(builder.finish(std::string(name_of(step.node->operation))));
   if (loops.range_axis != kNoAxis) kernel.count = loops.axes[loops.range_axis].extent;
   if (loops.is_parallel) kernel.grain = choose_grain(kernel, loops.step(loops.range_axis));
   return kernel;

@@ -1,6 +1,6 @@
 // A tiled step: each thread slides down its rows, and at every stop each member computes the rows that have newly
 // come into its window.
-#include "lower/kernels.h"
+#include "lower/contractions.h"
 #include "plan/costs.h"
 
 namespace treadle {
@@ -11,7 +11,7 @@ constexpr int64_t kRowsPerHaloRow = 6;
 
 }  // namespace
 
-Kernel lower_tiles(const Step& step, const Schedule& schedule, const PlanOptions& options, FunctionTable& functions) {
+Kernel lower_tiles(const Step& step, const Schedule& schedule, const PlanOptions& options, CodeTable& code) {
   Kernel tiles{.count = step.members.back().window.rows};
   kernel::Builder builder(options.machine);
   Caller caller(builder);
@@ -24,13 +24,15 @@ Kernel lower_tiles(const Step& step, const Schedule& schedule, const PlanOptions
       const auto [leading_dims, rows, halo, wraps] = member.window;
       const kernel::Value from = select(equal(first, begin), first + halo.min, first + halo.max);
       const kernel::Value to = min(first + step.tile_rows, end) + halo.max;
-      const Kernel kernel = lower_nest(member, schedule, options, functions);
+      const Kernel kernel = member.kind == Step::Kind::Nest
+                                ? lower_nest(member, schedule, options, code)
+                                : lower_contraction_rows(member, step.tile_rows, options, code);
       const kernel::Value buffers = caller.pack(kernel, [&](Value value) {
         if (schedule.home(value) != Home::Tile) return bind_parameter(builder, tiles.bindings, value, 0).address;
         const TileSlot& slot = schedule.tile_slots.at(value.id());
         const kernel::Value address = builder.argument(kernel::Argument::Scratch) + slot.offset;
         return slot.ring_rows > 0 ? address
-                                  : address - bitcast(from * (value.type().bytes() / slot.rows), kernel::kAddress);
+                                  : address - bitcast(first * (value.type().bytes() / slot.rows), kernel::kAddress);
       });
       builder.for_range(number(wraps ? -rows : 0), number(wraps ? 2 * rows : rows), rows, [&](kernel::Value turn) {
         const kernel::Value low = max(from + turn, 0), high = min(to + turn, rows);
@@ -40,10 +42,10 @@ Kernel lower_tiles(const Step& step, const Schedule& schedule, const PlanOptions
       halo_rows = std::max(halo_rows, halo.count() - 1);
     }
   });
-  tiles.function = functions.add(builder.finish("tiles"));
+  tiles.function = code.add(builder.finish("tiles"));
   if (tiles.work >= costs::kLeastParallelWork)
-    tiles.grain =
-        std::max(choose_grain(tiles, step.tile_rows), std::min(kRowsPerHaloRow * halo_rows, ceil_div(tiles.count, 2)));
+    tiles.grain = std::max(choose_grain(tiles, step.tile_rows),
+                           round_up(std::min(kRowsPerHaloRow * halo_rows, ceil_div(tiles.count, 2)), step.tile_rows));
   return tiles;
 }
 

@@ -51,6 +51,23 @@ bool replaces_every_row(const Node& update, Value counted, const Counter& counte
   return row && ((row->slope == 1 && row->offset == 0) || (row->slope == -1 && row->offset == dims[d] - 1));
 }
 
+View view_of(Value operand, Point at, ElementType accumulator, Sources& sources) {
+  View view{operand, flatten(at, operand.dims())};
+  for (Value value = operand;;) {
+    const bool widens = value->is(ScalarOp::Convert) && value.element() == accumulator &&
+                        is(value->operands[0].element(), kFloat) &&
+                        bit_width(value->operands[0].element()) < bit_width(accumulator);
+    if (!widens && !is_renaming(*value.node)) return view;
+    Sources next = sources_of(*value.node, at);
+    value = next.data[0].value;
+    at = std::move(next.data[0].at);
+    const Index position = flatten(at, value.dims());
+    if (position.nonlinear_variables() != 0) return view;
+    view = {value, position};
+    std::ranges::move(next.indices, std::back_inserter(sources.indices));
+  }
+}
+
 }  // namespace
 
 std::vector<Form> find_forms(const Graph& graph, int64_t register_limit) {
@@ -91,22 +108,24 @@ VariableSet sequential_variables(const Output& output) {
   return variables_of(at) & ~parallel;
 }
 
-View view_of(Value operand, ElementType accumulator, Sources& sources) {
-  Point at = every_point(operand.dims());
-  View view{operand, flatten(at, operand.dims())};
-  for (Value value = operand;;) {
-    const bool widens = value->is(ScalarOp::Convert) && value.element() == accumulator &&
-                        is(value->operands[0].element(), kFloat) &&
-                        bit_width(value->operands[0].element()) < bit_width(accumulator);
-    if (!widens && !is_renaming(*value.node)) return view;
-    Sources next = sources_of(*value.node, at);
-    value = next.data[0].value;
-    at = std::move(next.data[0].at);
-    const Index position = flatten(at, value.dims());
-    if (position.nonlinear_variables() != 0) return view;
-    view = {value, position};
-    std::ranges::move(next.indices, std::back_inserter(sources.indices));
-  }
+void find_views(Step& contraction, Sources& sources) {
+  const Node& node = *contraction.node;
+  const op::Dot& dot = *node.as<op::Dot>();
+  const Dims dims = joined(node.types[0].dims, pick(node.operands[0].dims(), dot.lhs_contracting));
+  const Point all = every_point(dims);
+  contraction.nest.domain = without_unit_dims(dims);
+  contraction.nest.sequential = variables_of(all) & ~variables_of(every_point(node.types[0].dims));
+
+  size_t next_free = dot.lhs_batch.size();
+  const auto add_view = [&](Value operand, const Dims& batch, const Dims& contracting) {
+    Point at(operand.rank());
+    for (size_t i = 0; i < batch.size(); ++i) at[batch[i]] = all[i];
+    for (int64_t d : other_dims(operand.rank(), batch, contracting)) at[d] = all[next_free++];
+    for (size_t i = 0; i < contracting.size(); ++i) at[contracting[i]] = all[node.types[0].rank() + i];
+    contraction.views.push_back(view_of(operand, std::move(at), dot.result, sources));
+  };
+  add_view(node.operands[0], dot.lhs_batch, dot.lhs_contracting);
+  add_view(node.operands[1], dot.rhs_batch, dot.rhs_contracting);
 }
 
 std::vector<bool> find_filled_states(const Node& loop) {

@@ -20,8 +20,8 @@ std::vector<Form> find_forms(const Graph& graph, int64_t register_limit);
 // The dims of an output's `visited()` along which order matters, as variables of its nest.
 VariableSet sequential_variables(const Output& output);
 
-// Looks through the ops that a contraction's packing can do for nothing.
-View view_of(Value operand, ElementType accumulator, Sources& sources);
+// Fills in a contraction's domain, and its views, which look through the ops that packing can do for nothing.
+void find_views(Step& contraction, Sources& sources);
 
 // By operand: the states that a loop fills without reading them, as a scan does its outputs, so that their initial
 // values need not be written.

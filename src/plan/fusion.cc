@@ -280,14 +280,15 @@ class Fuser {
     if (kind == Step::Kind::Case)
       steps()[step].regions = fuse_regions(node, {context_.repeats, context_.register_limit});
 
-    for (Value operand : node.operands) {
-      if (kind == Step::Kind::Contraction) {
-        Sources sources;
-        operand = steps()[step].views.emplace_back(view_of(operand, node.types[0].element, sources)).stored;
-        add_reads(step, std::move(sources));
-      }
-      require(operand, step);
-    }
+    if (kind == Step::Kind::Contraction) return place_contraction(step);
+    for (Value operand : node.operands) require(operand, step);
+  }
+
+  void place_contraction(int step) {
+    Sources sources;
+    find_views(steps()[step], sources);
+    add_reads(step, std::move(sources));
+    for (const View& view : steps()[step].views) require(view.stored, step);
   }
 
   std::vector<Schedule> fuse_regions(const Node& node, const Context& context) const {

@@ -9,6 +9,8 @@ namespace {
 
 // Recomputation may add this much code. Keeping a large array out of memory is worth more.
 constexpr double kMostRepeatedCode = 48, kMostRepeatedCodeIfLarge = 400;
+constexpr double kCostOfMask = 8;
+constexpr int64_t kLargeMask = 1 << 16;
 // What a gathered or scalar evaluation costs, relative to one lane of a vector.
 constexpr double kScalarPenalty = 4;
 
@@ -83,6 +85,8 @@ std::optional<Reason> Inlining::objection(const Cones& cones, bool can_join, con
   if ((cone.cost - 1) * (code - 1) > (is_large ? kMostRepeatedCodeIfLarge : kMostRepeatedCode))
     return Reason::TooMuchCode;
 
+  // A mask that takes a few instructions to make from positions is never worth an array of its own.
+  if (cone.traffic == 0 && cone.cost <= kCostOfMask && value_.type().size() >= kLargeMask) return std::nullopt;
   const double inlined = cone.cost * computed + cone.traffic * vectors * (reading_steps - 1);
   const double passes = can_join ? reading_steps : reading_steps + 1;
   const double stored =

@@ -86,7 +86,7 @@ struct Use {
   std::optional<Point> at;
 };
 
-// An operand of a contraction, as a linear function of its own position.
+// An operand of a contraction, at a position that is linear in the step's variables.
 struct View {
   Value stored;
   Index position;
@@ -126,7 +126,7 @@ struct Step {
   Kind kind;
   const Node* node;  // For a nest, that of its first output.
   std::vector<Use> reads;
-  Nest nest;
+  Nest nest;  // A contraction has just a domain: its result's dims, then the summed ones.
   std::vector<View> views;
   std::vector<Schedule> regions;
   std::vector<bool> is_filled;  // While, by operand: the loop writes all of this state and reads none of it.

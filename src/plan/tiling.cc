@@ -13,6 +13,8 @@ namespace {
 // What one thread's tile should touch, and the most scratch that it may have: the first- and second-level caches.
 constexpr int64_t kTileBytes = 32 << 10, kMostScratchBytes = 640 << 10;
 constexpr int64_t kLeastRows = 8, kLeastRowLength = 32;
+// The rows that repay packing a matrix, at least and at best.
+constexpr int64_t kLeastPackedRows = 48, kBestPackedRows = 192;
 constexpr size_t kMostMembers = 48;
 
 Range hull(Range a, Range b) { return {std::min(a.min, b.min), std::max(a.max, b.max)}; }
@@ -51,15 +53,44 @@ std::optional<Reach> reach_of(const Index& row, const Index& own_row, int64_t ro
   return reach;
 }
 
+bool has_lookup(const Index& index) {
+  return std::ranges::any_of(index.terms(), [](const Term& term) { return term.atom->kind != Atom::Kind::Variable; });
+}
+
 // Whether each row of the nest's domain makes just that row of every output.
 bool works_by_rows(const Step& step, int leading_dims) {
   const Nest& nest = step.nest;
+  if (step.kind == Step::Kind::Contraction) {
+    const Value lhs = step.node->operands[0];
+    const Dims rows = pick(lhs.dims(), other_dims(lhs.rank(), step.node->as<op::Dot>()->lhs_contracting));
+    return leading_dims <= std::ssize(without_unit_dims(rows)) &&
+           std::ranges::none_of(step.views, has_lookup, &View::position);
+  }
   const auto by_rows = [](const Output& output) {
     return output.kind == Output::Kind::Map || output.kind == Output::Kind::Reduce ||
            output.kind == Output::Kind::Cumulative;
   };
   return step.kind == Step::Kind::Nest && leading_dims <= std::ssize(nest.domain) &&
          nest.sequential % only(leading_dims) == 0 && std::ranges::all_of(nest.outputs, by_rows);
+}
+
+// A step's reads, with those of a contraction at the points of its domain.
+std::vector<Use> uses_of(const Step& step) {
+  if (step.kind != Step::Kind::Contraction || !works_by_rows(step, 0)) return step.reads;
+  std::vector<Use> uses;
+  for (const auto& [stored, position] : step.views)
+    uses.push_back({without_reshapes(stored), unflatten(position, without_reshapes(stored).dims())});
+  return uses;
+}
+
+// The bytes of a contraction's second operand that every tile packs again, or 0 if each tile has matrices of its own.
+int64_t repacked_bytes(const Step& contraction, int leading_dims) {
+  const Index& position = contraction.views[1].position;
+  if (position.stride(leading_dims - 1) != 0) return 0;
+  int64_t bytes = byte_width(contraction.node->types[0].element);
+  for (int d = leading_dims; d < std::ssize(contraction.nest.domain); ++d)
+    bytes *= position.stride(d) != 0 ? contraction.nest.domain[d] : 1;
+  return bytes;
 }
 
 // The smallest ring that keeps `window` consecutive rows apart, also where they wrap from the last row to the first.
@@ -85,7 +116,7 @@ class Tiler {
         position_(sequence(std::ssize(steps_))) {
     for (int s = 0; s < std::ssize(steps_); ++s) {
       for (Value value : steps_[s].writes()) writer_[value.id()] = s;
-      for (const Use& use : steps_[s].reads) readers_[use.value.id()].emplace_back(s, use);
+      for (const Use& use : uses_of(steps_[s])) readers_[use.value.id()].emplace_back(s, use);
     }
     for (Value result : schedule.graph->results())
       readers_[without_reshapes(result).id()].emplace_back(steps_.size(), Use{result});
@@ -109,7 +140,7 @@ class Tiler {
     for (int leading = 1; works_by_rows(steps_[root], leading); ++leading) {
       const int64_t rows = product(std::span(domain).first(leading));
       if (leading > 1 && leading < std::ssize(domain) && product(domain) / rows < kLeastRowLength) break;
-      if (rows < kLeastRows) continue;
+      if (rows < kLeastRows || !suits_tiles(steps_[root], {leading, rows})) continue;
       Cluster cluster = grow(root, {leading, rows});
       const bool is_leaner = cluster.saved_bytes == best.saved_bytes && best.scratch_bytes > kTileBytes &&
                              cluster.scratch_bytes < best.scratch_bytes;
@@ -142,8 +173,8 @@ class Tiler {
 
   // A value that others read too stays in memory, and then each of its rows must be computed exactly once.
   bool add_outputs(Cluster& cluster, int step, const RowWindow& rows, const RowWindow& root) const {
+    const auto is_member = [&](const auto& reader) { return cluster.members.contains(reader.first); };
     for (Value value : steps_[step].writes()) {
-      const auto is_member = [&](const auto& reader) { return cluster.members.contains(reader.first); };
       const int64_t bytes = value.type().bytes();
       if (std::ranges::all_of(readers_[value.id()], is_member)) {
         if (rows.halo != Range() && value.type().size() / rows.rows < kLeastRowLength) return false;
@@ -155,12 +186,11 @@ class Tiler {
       }
     }
     // Members that read one large array share its trip through the cache.
-    for (const Use& use : steps_[step].reads) {
-      const bool is_shared = std::ranges::any_of(
-          readers_[use.value.id()], [&](const auto& reader) { return cluster.members.contains(reader.first); });
-      if (use.value.type().bytes() > 4 * costs::kCachedBytes && is_shared)
-        return cluster.saved_bytes += use.value.type().bytes() / 2, true;
-    }
+    const auto shared = std::ranges::find_if(steps_[step].reads, [&](const Use& use) {
+      return use.at && use.value.type().bytes() > 4 * costs::kCachedBytes &&
+             std::ranges::any_of(readers_[use.value.id()], is_member);
+    });
+    if (shared != steps_[step].reads.end()) cluster.saved_bytes += shared->value.type().bytes() / 2;
     return true;
   }
 
@@ -189,7 +219,18 @@ class Tiler {
     if (!halo || 4 * std::max({halo->count() - 1, halo->max, -halo->min}) > window.rows) return std::nullopt;
     if (window.wraps && window.rows != root_window.rows) return std::nullopt;
     window.halo = *halo;
-    return window;
+    return suits_tiles(steps_[step], window) ? std::optional(window) : std::nullopt;
+  }
+
+  // A contraction needs long tiles, and pays for them by packing again; so it must keep a much larger array out of
+  // memory. With a halo, its chunks and so its rounding would depend on the threads.
+  static bool suits_tiles(const Step& step, const RowWindow& window) {
+    if (step.kind != Step::Kind::Contraction) return true;
+    const int64_t repacked = repacked_bytes(step, window.leading_dims);
+    const int64_t largest = std::max(step.node->types[0].bytes(), step.views[0].stored.type().bytes());
+    return window.halo == Range() && !window.wraps &&
+           window.rows >= kLeastRows * (repacked > 0 ? kLeastPackedRows : 1) &&
+           largest >= std::max(4 * costs::kCachedBytes, 16 * repacked);
   }
 
   static Index row_of(const Use& use, int64_t rows) {
@@ -204,28 +245,50 @@ class Tiler {
     return flatten(every_point(leading), leading);
   }
 
-  Step make_step(int root, const Cluster& cluster) {
-    Step tiles{Step::Kind::Tiles, steps_[root].node};
-    int64_t row_bytes = 1;
-    for (const auto& [step, window] : cluster.members)
-      row_bytes =
-          std::max(row_bytes, product(steps_[step].nest.domain) / window.rows * steps_[step].nest.widest_element);
-    const int64_t rows = cluster.members.at(root).rows;
-    int64_t internal_bytes = 0;
+  int64_t choose_tile_rows(const Cluster& cluster, int64_t rows) const {
+    int64_t row_bytes = 1, internal_bytes = 1, packed_run = 0;
+    for (const auto& [s, window] : cluster.members) {
+      const Step& step = steps_[s];
+      if (step.kind == Step::Kind::Nest)
+        row_bytes = std::max(row_bytes, product(step.nest.domain) / window.rows * step.nest.widest_element);
+      else if (repacked_bytes(step, window.leading_dims) > 0)
+        packed_run = step.nest.domain[window.leading_dims - 1];
+    }
     for (const auto& [value, step] : cluster.internal) internal_bytes += value.type().bytes() / rows;
-    const int64_t fitting =
-        std::min({kTileBytes / 2 / row_bytes, 2 * kTileBytes / (internal_bytes + 1), rows / kLeastRows});
-    tiles.tile_rows = static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(fitting, 1)));
+    if (packed_run == 0) {
+      const int64_t fitting =
+          std::min({kTileBytes / 2 / row_bytes, 2 * kTileBytes / internal_bytes, rows / kLeastRows});
+      return static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(fitting, 1)));
+    }
+    const int64_t best =
+        std::clamp(std::min(kMostScratchBytes / 2 / row_bytes, rows / kLeastRows), kLeastPackedRows, kBestPackedRows);
+    for (int64_t size = best + best / 2; 3 * size >= 2 * best; --size)
+      if (packed_run % size == 0) return size;
+    return best;
+  }
 
+  // Rings keep their rows from tile to tile. The other slots are reused within a tile.
+  void place_slots(Step& tiles, const Cluster& cluster) {
+    std::vector<Allocation> allocations;
     for (const auto& [value, step] : cluster.internal) {
       const RowWindow& window = cluster.members.at(step);
       const int64_t held = tiles.tile_rows + window.halo.count() - 1;
-      const TileSlot slot{tiles.scratch_bytes, window.rows,
-                          window.halo == Range() && !window.wraps ? 0 : ring_size(held, window)};
+      const bool is_ring = window.halo != Range() || window.wraps;
       schedule_.homes[value.id()] = Home::Tile;
-      schedule_.tile_slots[value.id()] = slot;
-      tiles.scratch_bytes += padded_size(std::max(held, slot.ring_rows) * (value.type().bytes() / window.rows));
+      TileSlot& slot = schedule_.tile_slots[value.id()] = {0, window.rows, is_ring ? ring_size(held, window) : 0};
+      const Range lifetime = is_ring
+                                 ? Range{0, INT64_MAX}
+                                 : Range{step, readers_[value.id()].empty() ? step : readers_[value.id()].back().first};
+      allocations.push_back(
+          {std::max(held, slot.ring_rows) * (value.type().bytes() / window.rows), lifetime, &slot.offset});
     }
+    tiles.scratch_bytes = pack_arena(allocations);
+  }
+
+  Step make_step(int root, const Cluster& cluster) {
+    Step tiles{Step::Kind::Tiles, steps_[root].node};
+    tiles.tile_rows = choose_tile_rows(cluster, cluster.members.at(root).rows);
+    place_slots(tiles, cluster);
     for (const auto& [step, window] : cluster.members) {
       position_[step] = root;
       steps_[step].window = window;
