@@ -11,7 +11,7 @@ CXX_FILES = $(shell find src tests benchmarks -name '*.cc' -o -name '*.h')
 # $(call install,extra Debian packages)
 install = $(if $(filter yes,$(SETUP)),scripts/setup.sh $(1))
 
-.PHONY: help setup package build demo test test-newest-jax test-examples test-wheel test-full sanitize lint format \
+.PHONY: help setup package build demo test test-newest-jax test-examples test-wheel test-large test-full sanitize lint format \
         wheel benchmark clean
 
 help:
@@ -53,7 +53,10 @@ test-examples: package $(VENV)/examples.stamp ## Compare the examples that use o
 test-wheel: wheel ## Install the wheel in a new environment and use it
 	PYTHON=$(PYTHON) scripts/check_wheel.sh dist/treadle-*.whl
 
-test-full: test test-wheel test-newest-jax test-examples ## Run all of the tests above
+test-large: package $(VENV)/test.stamp ## Run the tests that need several gigabytes
+	TREADLE_LARGE_TESTS=1 $(WITH_BUILD) $(VENV)/bin/python -m pytest -q tests/python/test_scale.py
+
+test-full: test test-large test-wheel test-newest-jax test-examples ## Run all of the tests above
 
 sanitize: ## Run the runtime's tests under ThreadSanitizer, and all C++ tests under the address and undefined sanitizers
 	@$(call install,libclang-rt-22-dev)

@@ -78,7 +78,8 @@ Dims result_aliases(const Site& site, size_t result_count) {
     const Dims result =
         joined(site.op().results.size() == 1 ? Dims{0} : Dims(), alias.integers("output_tuple_indices"));
     const Dims operand = joined(std::array{alias.integer("operand_index", 0)}, alias.integers("operand_tuple_indices"));
-    aliases[leaf_position(site, site.op().results, result)] = leaf_position(site, site.op().operands, operand);
+    const size_t position = leaf_position(site, site.op().results, result);
+    if (position < result_count) aliases[position] = leaf_position(site, site.op().operands, operand);
   }
   return aliases;
 }
@@ -94,11 +95,11 @@ void take_result_sizes(const Site& site, Values& operands, std::vector<TensorTyp
   std::erase(operands, Value());
 }
 
-Values call_handler(const Site& site, std::string target) {
+Values call_handler(const Site& site, std::string target, CallAttributes attributes, std::vector<TensorType> types) {
   Builder& builder = site.builder();
   op::CustomCall call{.target = std::move(target),
-                      .attributes = configuration(site),
-                      .declared_results = site.declared_results(),
+                      .attributes = std::move(attributes),
+                      .declared_results = std::move(types),
                       .has_side_effect = site.flag("has_side_effect")};
   Values operands = site.operands();
   take_result_sizes(site, operands, call.declared_results);
@@ -114,6 +115,28 @@ Values call_handler(const Site& site, std::string target) {
   Values results = builder.add(std::move(call), std::move(operands), {});
   for (size_t i = 0; i < results.size(); ++i)
     results[i] = builder.transpose(results[i], inverse_permutation(orders[i]));
+  return results;
+}
+
+// Older exports for CUDA ask cuSOLVER for a symmetric eigendecomposition, which LAPACK gives in the same layouts. The
+// configuration starts with two 32-bit numbers, the type and the triangle, and the last result is only a workspace.
+Values cusolver_eigendecomposition(const Site& site) {
+  constexpr std::pair<ElementType, std::string_view> kRoutines[] = {{ElementType::F32, "ssyevd"},
+                                                                    {ElementType::F64, "dsyevd"},
+                                                                    {ElementType::C64, "cheevd"},
+                                                                    {ElementType::C128, "zheevd"}};
+  const auto* routine =
+      std::ranges::find(kRoutines, site.operand(0).element(), &std::pair<ElementType, std::string_view>::first);
+  const std::string_view config = site.text("backend_config");
+  std::vector<TensorType> types = site.declared_results();
+  site.require(routine != std::end(kRoutines) && config.size() >= 8 && types.size() == 4,
+               "is not in the form that JAX gave it");
+  types.pop_back();
+  const auto letter = [](char code) { return Tensor::scalar_bits(ElementType::U8, code); };
+  Values results =
+      call_handler(site, fmt::format("lapack_{}_ffi", routine->second),
+                   {{"mode", letter('V')}, {"uplo", letter(config[4] == 0 ? 'L' : 'U')}}, std::move(types));
+  results.push_back(site.builder().splat(site.static_result(3), 0));
   return results;
 }
 
@@ -134,7 +157,7 @@ Values custom_call(const Site& site) {
   if (has_rule("@" + target)) return apply_rule("@" + target, site);
   if (constexpr std::string_view kWrapped = "mhlo."; target.starts_with(kWrapped))
     return apply_rule(target.substr(kWrapped.size()), site.with(site.operands(), site.attribute("mhlo.attributes")));
-  return call_handler(site, target);
+  return call_handler(site, target, configuration(site), site.declared_results());
 }
 
 // The operands are the condition, then the sizes that the message quotes as {0}, {1}, ...
@@ -191,6 +214,7 @@ Rules custom_call_rules() {
       {"custom_call", kVariadic, custom_call},
       {"bitcast", 1, layout_bitcast},
       {"@shape_assertion", kVariadic, shape_assertion},
+      {"@cusolver_syevj", 1, cusolver_eigendecomposition},
       {"@dce_sink", kVariadic, [](S) { return Values(); }},
       {"@AllocateBuffer", 0, [](S site) { return Values{site.builder().splat(site.static_result(), 0)}; }},
       {"check.expect_eq", 2, expect_equal},

@@ -163,6 +163,15 @@ func.func @chlo_broadcasts() {
   func.return
 }
 
+func.func @cusolver_reads_the_lower_triangle() {
+  %a = stablehlo.constant dense<[[2.0, 99.0], [1.0, 2.0]]> : tensor<2x2xf32>
+  %0:4 = stablehlo.custom_call @cusolver_syevj(%a) {backend_config = "\00\00\00\00\00\00\00\00\01\00\00\00\02\00\00\00\08\00\00\00",
+    operand_layouts = [dense<[0, 1]> : tensor<2xindex>], result_layouts = [dense<[0, 1]> : tensor<2xindex>]}
+    : (tensor<2x2xf32>) -> (tensor<2x2xf32>, tensor<2xf32>, tensor<i32>, tensor<8xf32>)
+  check.expect_almost_eq_const %0#1, dense<[1.0, 3.0]> : tensor<2xf32>
+  func.return
+}
+
 func.func @booleans_packed_and_one_to_a_byte() {
   %packed = stablehlo.constant dense<"0x0502"> : tensor<10xi1>
   %bytes = "stablehlo.constant"() {value = dense<"0x01000100000000000001"> : tensor<10xi1>} : () -> tensor<10xi1>
