@@ -1,9 +1,9 @@
 #include <chrono>
 #include <cstring>
 
-#include "cli/files.h"
 #include "cli/program.h"
 #include "compiler/explanation.h"
+#include "support/files.h"
 
 namespace treadle::cli {
 namespace {

@@ -1,29 +1,37 @@
-#include "cli/files.h"
+#include <unistd.h>
+
 #include "cli/program.h"
+#include "support/files.h"
 
 namespace treadle::cli {
 namespace {
 
-Stage parse_stage(const std::string& name) {
+// Nothing stands for the executable.
+std::optional<Stage> parse_stage(const std::string& name) {
+  if (name == "executable") return std::nullopt;
   constexpr std::pair<std::string_view, Stage> kStages[] = {
       {"graph", Stage::Graph}, {"kernels", Stage::Kernels}, {"llvm", Stage::Llvm}, {"asm", Stage::Assembly}};
   for (const auto& [spelling, stage] : kStages)
     if (spelling == name) return stage;
-  throw Unsupported("cannot emit '{}'; give --emit with graph, kernels, llvm or asm", name);
+  throw Unsupported("cannot emit '{}'; give --emit with executable, graph, kernels, llvm or asm", name);
 }
 
 class Compile : public Command {
  public:
   void declare(Flags& flags) override {
     program_.declare(flags);
-    flags.text("--emit", "What to write: graph, kernels, llvm or asm", emit_);
+    flags.text("--emit", "What to write: executable (the default), graph, kernels, llvm or asm", emit_);
     flags.text("-o", "The file to write; by default, standard output", output_);
   }
 
   ExitStatus run() override {
-    const Stage stage = parse_stage(emit_);
+    const std::optional<Stage> stage = parse_stage(emit_);
+    if (!stage && output_ == "-" && isatty(STDOUT_FILENO))
+      throw InvalidInput(
+          "an executable is not text; name a file with -o, or give --emit with graph, kernels, llvm or asm");
     return program_.load([&](const Module& module) {
-      write_file(output_, compile_to_text(module, program_.settings(), stage));
+      write_file(output_, stage ? compile_to_text(module, program_.settings(), *stage)
+                                : store(program_.portable(), program_.settings(), *program_.executable(module)));
       return ExitStatus::Success;
     });
   }

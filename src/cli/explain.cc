@@ -1,8 +1,8 @@
 #include <nlohmann/json.hpp>
 
-#include "cli/files.h"
 #include "cli/program.h"
 #include "compiler/explanation.h"
+#include "support/files.h"
 
 namespace treadle::cli {
 namespace {

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "cli/files.h"
 #include "import/scanner.h"
+#include "support/files.h"
 
 namespace treadle::cli {
 namespace {

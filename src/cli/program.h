@@ -21,14 +21,20 @@ class Program {
   const Settings& settings() const { return settings_; }
   // After loading: a value for each argument.
   std::vector<Tensor> arguments();
+  // After loading: the code in FILE or in the cache if it suits, and otherwise new code.
+  std::unique_ptr<Executable> executable(const Module& module) const { return compile(stored_, settings_, &module); }
+  const PortableProgram& portable() const { return stored_.portable; }
 
  private:
-  Module import(std::string_view source);
+  void read();
+  Module import();
 
   std::string file_, function_;
   std::vector<std::string> input_texts_;
   bool random_inputs_ = false;
   Settings settings_ = Settings::from_environment();
+  StoredProgram stored_;  // Without code, unless FILE is an executable.
+  bool is_executable_ = false;
   std::vector<Input> inputs_;
   size_t inputs_given_ = 0;
   RandomValues random_;

@@ -4,7 +4,7 @@
 #include <iostream>
 
 #include "cli/checks.h"
-#include "cli/files.h"
+#include "support/files.h"
 
 namespace treadle::cli {
 namespace {

@@ -1,11 +1,11 @@
 #include <filesystem>
 
 #include "cli/checks.h"
-#include "cli/files.h"
 #include "cli/npy.h"
 #include "cli/program.h"
 #include "import/number_text.h"
 #include "interp/interpreter.h"
+#include "support/files.h"
 
 namespace treadle::cli {
 namespace {
@@ -35,7 +35,7 @@ class Run : public Command {
     return program_.load([&](const Module& module) {
       check_outputs(module.main->results().size());
       const std::vector<Tensor> arguments = program_.arguments();
-      const std::vector<Tensor> results = treadle::run(*compile(module, program_.settings()), arguments);
+      const std::vector<Tensor> results = treadle::run(*program_.executable(module), arguments);
       for (size_t i = 0; i < results.size(); ++i) deliver(i, results[i]);
       if (compare_) compare(*module.main, arguments, results);
       return ExitStatus::Success;

@@ -1,13 +1,13 @@
 #include <algorithm>
 
 #include "cli/checks.h"
-#include "cli/files.h"
 #include "cli/program.h"
 #include "cli/report.h"
 #include "graph/rebuild.h"
 #include "import/bytecode/reader.h"
 #include "import/saved_text.h"
 #include "import/scanner.h"
+#include "support/files.h"
 
 namespace treadle::cli {
 namespace {

@@ -6,12 +6,12 @@
 #include <numbers>
 #include <random>
 
-#include "cli/files.h"
 #include "cli/npy.h"
 #include "graph/printer.h"
 #include "import/number_text.h"
 #include "runtime/memory.h"
 #include "runtime/thread_pool.h"
+#include "support/files.h"
 
 namespace treadle::cli {
 namespace {

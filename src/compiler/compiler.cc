@@ -2,6 +2,7 @@
 
 #include "codegen/codegen.h"
 #include "compiler/compilation.h"
+#include "compiler/disk_cache.h"
 #include "graph/printer.h"
 #include "interp/interpreter.h"
 
@@ -14,6 +15,13 @@ std::unique_ptr<Executable> compile(const Module& module, const Settings& settin
   return Compilation(module, settings, trace).finish(trace);
 }
 
+std::unique_ptr<Executable> import_and_compile(const PortableProgram& program, const Settings& settings) {
+  Trace trace(settings.dump, "program");
+  trace.write("0-input", [&] { return program.source; });
+  return compile(import_module(program.source, {program.file_name, program.function, program.argument_types}), settings,
+                 trace);
+}
+
 }  // namespace
 
 std::unique_ptr<Executable> compile(const Module& module, const Settings& settings) {
@@ -21,10 +29,18 @@ std::unique_ptr<Executable> compile(const Module& module, const Settings& settin
   return compile(module, settings, trace);
 }
 
-std::unique_ptr<Executable> compile(std::string_view source, const ImportOptions& options, const Settings& settings) {
-  Trace trace(settings.dump, "program");
-  trace.write("0-input", [&] { return std::string(source); });
-  return compile(import_module(source, options), settings, trace);
+std::unique_ptr<Executable> compile(const PortableProgram& program, const Settings& settings, const Module* module) {
+  const bool caches = !settings.cache.empty() && settings.dump.empty();
+  std::unique_ptr<Executable> executable = caches ? find_in_cache(program, settings) : nullptr;
+  if (executable) return executable;
+  executable = module ? compile(*module, settings) : import_and_compile(program, settings);
+  if (caches) add_to_cache(program, settings, *executable);
+  return executable;
+}
+
+std::unique_ptr<Executable> compile(const StoredProgram& stored, const Settings& settings, const Module* module) {
+  std::unique_ptr<Executable> executable = settings.dump.empty() ? stored.load_code(settings) : nullptr;
+  return executable ? std::move(executable) : compile(stored.portable, settings, module);
 }
 
 std::string compile_to_text(const Module& module, const Settings& settings, Stage stage) {

@@ -4,13 +4,19 @@
 #include <memory>
 
 #include "compiler/settings.h"
+#include "compiler/stored_program.h"
 #include "import/import.h"
 #include "runtime/executable.h"
 
 namespace treadle {
 
 std::unique_ptr<Executable> compile(const Module& module, const Settings& settings);
-std::unique_ptr<Executable> compile(std::string_view source, const ImportOptions& options, const Settings& settings);
+// Through the disk cache, if the settings name one. `module` is the program, if the caller has already imported it.
+std::unique_ptr<Executable> compile(const PortableProgram& program, const Settings& settings,
+                                    const Module* module = nullptr);
+// The stored code if it suits this build, this processor and the settings, and otherwise new code.
+std::unique_ptr<Executable> compile(const StoredProgram& stored, const Settings& settings,
+                                    const Module* module = nullptr);
 
 enum class Stage : uint8_t { Graph, Kernels, Llvm, Assembly };
 // The program as it stands after a stage, as text.

@@ -1,6 +1,7 @@
 #include "compiler/settings.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cstdlib>
 
 #include "support/error.h"
@@ -8,7 +9,7 @@
 namespace treadle {
 namespace {
 
-constexpr std::string_view kNames[] = {"target", "target_features", "strict", "dump"};
+constexpr std::string_view kNames[] = {"target", "target_features", "strict", "dump", "cache", "cache_megabytes"};
 constexpr std::string_view kTargets[] = {"cpu", "interpreter"};
 
 std::string transformed(std::string_view text, int (*change)(int)) {
@@ -23,6 +24,15 @@ bool parse_switch(std::string_view name, std::string_view value) {
   if (word == "0" || word == "false" || word == "off" || word == "no") return false;
   throw InvalidInput("the setting {} is '{}'; use 1 or 0", name, value);
 }
+
+int parse_count(std::string_view name, std::string_view value) {
+  int count = 0;
+  if (std::from_chars(value.begin(), value.end(), count).ptr != value.end() || count < 1)
+    throw InvalidInput("the setting {} is '{}'; use a positive number", name, value);
+  return count;
+}
+
+uint32_t bit_of(std::string_view name) { return 1U << (std::ranges::find(kNames, name) - kNames); }
 
 }  // namespace
 
@@ -46,9 +56,16 @@ void Settings::set(std::string_view name, std::string_view value) {
     strict = parse_switch(name, value);
   } else if (name == "dump") {
     dump = value;
+  } else if (name == "cache") {
+    cache = value == "0" ? "" : value;
+  } else if (name == "cache_megabytes") {
+    cache_megabytes = parse_count(name, value);
   } else {
     throw InvalidInput("unknown setting '{}'; the settings are {}", name, fmt::join(kNames, ", "));
   }
+  given |= bit_of(name);
 }
+
+bool Settings::is_given(std::string_view name) const { return (given & bit_of(name)) != 0; }
 
 }  // namespace treadle

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -11,11 +12,15 @@ struct Settings {
   std::string target = "cpu";
   std::string target_features;  // "+avx2,-avx512f": changes to the host's instruction set.
   bool strict = false;
-  std::string dump;  // A folder.
+  std::string dump;   // A folder.
+  std::string cache;  // A folder; empty or "0" is off.
+  int64_t cache_megabytes = 1024;
+  uint32_t given = 0;  // A bit for each setting that `set` has seen.
 
   static Settings from_environment();
   // `name` is that of a member. Throws InvalidInput for an unknown name or a bad value.
   void set(std::string_view name, std::string_view value);
+  bool is_given(std::string_view name) const;
 };
 
 }  // namespace treadle

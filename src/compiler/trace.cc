@@ -5,6 +5,18 @@
 #include "support/error.h"
 
 namespace treadle {
+namespace {
+
+double process_megabytes(std::string_view field) {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word && word != field;) {
+  }
+  double kilobytes = 0;
+  status >> kilobytes;
+  return kilobytes / 1024;
+}
+
+}  // namespace
 
 Trace::Trace(const std::string& folder, std::string_view program_name) {
   if (folder.empty()) return;
@@ -28,9 +40,11 @@ void Trace::write(std::string_view file_name, FunctionRef<std::string()> text) {
 }
 
 void Trace::stage(std::string_view name, FunctionRef<std::string()> text) {
+  progress_.finish_stage(name);
   if (folder_.empty()) return;
-  times_ +=
-      fmt::format("{:10}{:10.2f} ms\n", name, std::chrono::duration<double, std::milli>(Clock::now() - start_).count());
+  const std::chrono::duration<double, std::milli> time = Clock::now() - start_;
+  times_ += fmt::format("{:10}{:10.2f} ms{:10.1f} MB resident{:10.1f} MB peak\n", name, time.count(),
+                        process_megabytes("VmRSS:"), process_megabytes("VmHWM:"));
   write(fmt::format("{}-{}.txt", ++stages_, name), text);
   write("times.txt", [&] { return times_; });
 }

@@ -1,17 +1,19 @@
-// TREADLE_DUMP: a folder for each compilation, with the program after every stage and the time that each took.
+// TREADLE_DUMP: a folder for each compilation, with the program after every stage and the time and memory
+// that each took. Also shows the progress of a long compilation.
 #pragma once
 
 #include <chrono>
 #include <filesystem>
 #include <string>
 
+#include "compiler/progress.h"
 #include "support/function_ref.h"
 
 namespace treadle {
 
 class Trace {
  public:
-  // Does nothing if `folder` is empty.
+  // Writes nothing if `folder` is empty.
   Trace(const std::string& folder, std::string_view program_name);
 
   void write(std::string_view file_name, FunctionRef<std::string()> text);
@@ -25,6 +27,7 @@ class Trace {
   Clock::time_point start_ = Clock::now();
   std::string times_;
   int stages_ = 0;
+  Progress progress_;
 };
 
 }  // namespace treadle

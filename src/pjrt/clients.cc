@@ -1,5 +1,5 @@
 // Clients, their devices and the devices' memories.
-#include "compiler/settings.h"
+#include "compiler/stored_program.h"
 #include "pjrt/table.h"
 #include "runtime/thread_pool.h"
 
@@ -8,7 +8,6 @@ namespace {
 
 // JAX picks its lowering rules by this name, and passes Python callbacks only to platforms that it knows.
 constexpr std::string_view kPlatformName = "cpu";
-constexpr std::string_view kPlatformVersion = "treadle " TREADLE_VERSION;
 constexpr int64_t kMaxDevices = 4096;
 
 int64_t integer_option(std::span<const NamedValue> options, std::string_view name, int64_t otherwise) {
@@ -23,14 +22,16 @@ int64_t integer_option(std::span<const NamedValue> options, std::string_view nam
 Client* create_client(std::span<const NamedValue> options) {
   // A bad variable is better reported now than by the first program that happens to depend on it.
   thread_count();
-  Settings::from_environment();
+  const Settings settings = Settings::from_environment();
 
   if (const int64_t processes = integer_option(options, "num_nodes", 1); processes > 1) {
     throw Unsupported("Treadle runs in one process, but jax.distributed was set up for {}", processes);
   }
   const int64_t devices = integer_option(options, "num_devices", 1);
   if (devices < 1 || devices > kMaxDevices) throw InvalidInput("{} devices; choose from 1 to {}", devices, kMaxDevices);
-  return new Client(static_cast<int>(devices));
+  // The version is part of the keys of JAX's persistent cache.
+  return new Client(static_cast<int>(devices),
+                    fmt::format("treadle {} {:016x}", TREADLE_VERSION, code_fingerprint(settings)));
 }
 
 // The devices share one allocator, so each reports the whole process.
@@ -52,7 +53,7 @@ void define_client(Api& api) {
     release_cached_memory();
   });
   api.define(ClientPlatformName, [](Query<Client, Text>& args) { args.answer = kPlatformName; });
-  api.define(ClientPlatformVersion, [](Query<Client, Text>& args) { args.answer = kPlatformVersion; });
+  api.define(ClientPlatformVersion, [](Query<Client, Text>& args) { args.answer = args.object->version; });
   api.define(ClientProcessIndex, [](Query<Client, int>& args) { args.answer = 0; });
   api.define(ClientUpdateGlobalProcessInfo, [](Command<Client>&) {});
   api.define({ClientDevices, ClientAddressableDevices},

@@ -43,7 +43,7 @@ Failure* Failure::from(const std::exception_ptr& exception) {
   }
 }
 
-Client::Client(int device_count) {
+Client::Client(int device_count, std::string version) : version(std::move(version)) {
   for (int id = 0; id < device_count; ++id) {
     Device& device = device_storage_.emplace_back(
         Device{id, {}, fmt::format("TreadleDevice(id={})", id), fmt::format("treadle:{}", id)});

@@ -37,12 +37,13 @@ struct Device {
 };
 
 struct Client {
-  explicit Client(int device_count);
+  Client(int device_count, std::string version);
   Client(const Client&) = delete;
 
   // Throws InvalidInput.
   Device* device(int64_t id) const;
 
+  std::string version;
   std::vector<Device*> devices;
   std::vector<Memory*> memories;
 

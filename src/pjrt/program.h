@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "compiler/stored_program.h"
 #include "pjrt/objects.h"
 #include "runtime/launcher.h"
 
@@ -23,7 +24,9 @@ struct Compiled {
     std::vector<Layout*> layout_handles;
   };
 
-  std::string source, options;
+  PortableProgram portable;
+  Settings settings;
+  std::string options;
   std::string fingerprint;
   Device* device;
   std::shared_ptr<const Launcher> launcher;

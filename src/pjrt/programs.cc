@@ -1,6 +1,5 @@
 // Compiling, and what can be asked about the result.
 #include <algorithm>
-#include <charconv>
 
 #include "compiler/compiler.h"
 #include "pjrt/compile_options.h"
@@ -23,38 +22,47 @@ Compiled::Arrays::Arrays(std::span<const TensorType> types)
 namespace {
 
 constexpr std::string_view kSourceFormat = "mlir";
-constexpr std::string_view kSerializedPrefix = "treadle-pjrt-1:";
 
-Program* compile_program(const Client& client, std::string_view source, std::string_view serialized_options) {
-  const CompileOptions options = parse_compile_options(serialized_options);
+CompileOptions options_for_one_device(std::string_view serialized) {
+  CompileOptions options = parse_compile_options(serialized);
   if (options.replicas * options.partitions > 1) {
     throw Unsupported("this program is spread over {} devices, but Treadle runs each program on one",
                       options.replicas * options.partitions);
   }
-  Device* device = client.device(options.device);
-  const auto launcher = std::make_shared<Launcher>(compile(source, {}, options.settings));
+  return options;
+}
+
+Program* make_program(std::unique_ptr<Executable> executable, PortableProgram portable, Settings settings,
+                      std::string_view options, Device* device) {
+  const auto launcher = std::make_shared<Launcher>(std::move(executable));
   const std::hash<std::string_view> hash;
+  std::string fingerprint = fmt::format("{:016x}{:016x}", hash(portable.source), hash(options));
   return new Program{std::make_shared<Compiled>(
-      Compiled{std::string(source), std::string(serialized_options),
-               fmt::format("{:016x}{:016x}", hash(source), hash(serialized_options)), device, launcher,
+      Compiled{std::move(portable), std::move(settings), std::string(options), std::move(fingerprint), device, launcher,
                Compiled::Arrays(launcher->signature().arguments), Compiled::Arrays(launcher->signature().results)})};
 }
 
-// The serialized form is the input of the compilation, so it is valid on any machine. Loading compiles it again.
-std::string serialize(const Compiled& compiled) {
-  return fmt::format("{}{}:{}{}", kSerializedPrefix, compiled.options.size(), compiled.options, compiled.source);
+Program* compile_program(const Client& client, std::string_view source, std::string_view serialized_options) {
+  const CompileOptions options = options_for_one_device(serialized_options);
+  Device* device = client.device(options.device);
+  PortableProgram portable{std::string(source)};
+  std::unique_ptr<Executable> executable = compile(portable, options.settings);
+  return make_program(std::move(executable), std::move(portable), options.settings, serialized_options, device);
 }
 
+std::string serialize(const Compiled& compiled) {
+  return store(compiled.portable, compiled.settings, compiled.launcher->executable(), compiled.options);
+}
+
+// With `other_options`, as from JAX's cache, the result must be what compiling would give now.
 Program* deserialize(const Client& client, std::string_view serialized, std::string_view other_options) {
-  const auto foreign = [] { return InvalidInput("this executable was not serialized by Treadle's plugin"); };
-  if (!serialized.starts_with(kSerializedPrefix)) throw foreign();
-  size_t options_size = 0;
-  const char* colon =
-      std::from_chars(serialized.begin() + kSerializedPrefix.size(), serialized.end(), options_size).ptr;
-  if (options_size >= serialized.end() - colon || *colon != ':') throw foreign();
-  const std::string_view rest(colon + 1, serialized.end());
-  return compile_program(client, rest.substr(options_size),
-                         other_options.empty() ? rest.substr(0, options_size) : other_options);
+  StoredProgram stored = StoredProgram::parse(serialized);
+  const std::string_view serialized_options = other_options.empty() ? stored.host_options : other_options;
+  const CompileOptions options = options_for_one_device(serialized_options);
+  const Settings settings = other_options.empty() ? stored.settings_under(options.settings) : options.settings;
+  Device* device = client.device(options.device);
+  std::unique_ptr<Executable> executable = compile(stored, settings);
+  return make_program(std::move(executable), std::move(stored.portable), settings, serialized_options, device);
 }
 
 ProgramMemoryStats program_memory_stats(const Signature& signature) {
@@ -137,7 +145,7 @@ void define_description(Api& api) {
              [](Ask<ProgramMemoryStats>& args) { args.answer = program_memory_stats(args.object->signature()); });
   // The caller can print only StableHLO and HLO, so it gets the program as it came.
   api.define(ExecutableOptimizedProgram, [](Ask<Source*>& args) {
-    const std::string& source = args.object->compiled->source;
+    const std::string& source = args.object->compiled->portable.source;
     Source& wanted = *args.answer;
     if (wanted.code && wanted.size < source.size()) throw InvalidInput("the program needs {} bytes", source.size());
     if (wanted.code) std::ranges::copy(source, wanted.code);

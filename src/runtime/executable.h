@@ -32,12 +32,16 @@ struct Signature {
   }
 };
 
+struct NativeProgram;
+
 // A program that is ready to run, any number of times and from several threads at once.
 class Executable {
  public:
   virtual ~Executable() = default;
 
   virtual const Signature& signature() const = 0;
+  // What was loaded, or null if the executable has no machine code.
+  virtual const NativeProgram* native_program() const { return nullptr; }
   // Runs to the end on the calling thread and the pool. Buffers need only the alignment of their elements.
   virtual void run(std::span<void* const> arguments, std::span<void* const> results,
                    const CallContext& context) const = 0;

@@ -27,6 +27,7 @@ class Launcher : public std::enable_shared_from_this<Launcher> {
  public:
   explicit Launcher(std::unique_ptr<Executable> executable);
 
+  const Executable& executable() const { return *executable_; }
   const Signature& signature() const { return executable_->signature(); }
 
   // Erases the arguments that the program takes as donations. A run on this thread fails by throwing, and a queued one

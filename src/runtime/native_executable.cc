@@ -43,6 +43,7 @@ class NativeExecutable final : public Executable {
   }
 
   const Signature& signature() const override { return program_.signature; }
+  const NativeProgram* native_program() const override { return &program_; }
 
   void run(std::span<void* const> arguments, std::span<void* const> results,
            const CallContext& context) const override {

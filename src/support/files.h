@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace treadle::cli {
+namespace treadle {
 
 std::string read_file(const std::string& path);
 // A regular file is replaced whole or not at all.
@@ -12,4 +12,4 @@ void write_file(const std::string& path, std::string_view bytes);
 // How messages name a file.
 std::string display_name(const std::string& path);
 
-}  // namespace treadle::cli
+}  // namespace treadle

@@ -1,4 +1,4 @@
-#include "cli/files.h"
+#include "support/files.h"
 
 #include <unistd.h>
 
@@ -8,7 +8,7 @@
 
 #include "support/error.h"
 
-namespace treadle::cli {
+namespace treadle {
 namespace {
 
 namespace fs = std::filesystem;
@@ -43,7 +43,7 @@ void write_file(const std::string& path, std::string_view bytes) {
   std::error_code ignored;
   const fs::file_status status = fs::symlink_status(path, ignored);
   const bool in_place = path == "-" || (fs::exists(status) && !fs::is_regular_file(status));
-  const std::string written = in_place ? path : fmt::format("{}.{}.part", path, getpid());
+  const std::string written = in_place ? path : fmt::format("{}.{}.part", path, gettid());
   if (write_all(written, bytes) && (in_place || std::rename(written.c_str(), path.c_str()) == 0)) return;
   const std::string cause = last_error();
   if (!in_place) fs::remove(written, ignored);
@@ -52,4 +52,4 @@ void write_file(const std::string& path, std::string_view bytes) {
 
 std::string display_name(const std::string& path) { return path == "-" ? "<stdin>" : path; }
 
-}  // namespace treadle::cli
+}  // namespace treadle

@@ -1,0 +1,152 @@
+#include "runtime/program_codec.h"
+
+#include <cstring>
+#include <tuple>
+
+#include "runtime/memory.h"
+
+namespace treadle {
+namespace {
+
+template <typename T, typename... Kinds>
+concept OneOf = (std::is_same_v<std::remove_const_t<T>, Kinds> || ...);
+
+template <typename T>
+concept Plain = std::is_arithmetic_v<T> || std::is_enum_v<T>;
+
+// Structured bindings, so that a member which is added to one of these structs cannot be forgotten here.
+template <typename T>
+auto members(T& object) {
+  if constexpr (OneOf<T, TensorType, CallAttribute, CodeImage::Import>) {
+    auto& [a, b] = object;
+    return std::tie(a, b);
+  } else if constexpr (OneOf<T, CodeImage::Symbol>) {
+    auto& [a, b, c] = object;
+    return std::tie(a, b, c);
+  } else if constexpr (OneOf<T, CodeImage, ContractionLoop>) {
+    auto& [a, b, c, d] = object;
+    return std::tie(a, b, c, d);
+  } else if constexpr (OneOf<T, CallSite>) {
+    auto& [a, b, c, d, e] = object;
+    return std::tie(a, b, c, d, e);
+  } else if constexpr (OneOf<T, NativeProgram, Contraction>) {
+    auto& [a, b, c, d, e, f, g] = object;
+    return std::tie(a, b, c, d, e, f, g);
+  } else {
+    static_assert(OneOf<T, Signature>);
+    auto& [a, b, c, d, e, f, g, h, i] = object;
+    return std::tie(a, b, c, d, e, f, g, h, i);
+  }
+}
+
+using AttributeValue = decltype(CallAttribute::value);
+
+class Writer {
+ public:
+  std::string bytes;
+
+  template <typename T>
+  void put(const T& object) {
+    if constexpr (Plain<T>) {
+      append(&object, sizeof object);
+    } else if constexpr (OneOf<T, std::string, std::vector<std::byte>>) {
+      put(object.size());
+      append(object.data(), object.size());
+    } else if constexpr (requires { object.size(), object.begin(); }) {
+      put(object.size());
+      for (const auto& item : object) put(item);
+    } else {
+      std::apply([&](const auto&... member) { (put(member), ...); }, members(object));
+    }
+  }
+
+  void put(const std::optional<int>& number) { put(number.value_or(-1)); }
+
+  void put(const Tensor& tensor) {
+    put(tensor.type());
+    append(tensor.data(), tensor.type().bytes());
+  }
+
+  void put(const Location& location) {
+    put(location ? *location.file : std::string());
+    put(location.line);
+  }
+
+  void put(const AttributeValue& value) {
+    put(value.index());
+    std::visit([&](const auto& alternative) { put(alternative); }, value);
+  }
+
+ private:
+  void append(const void* data, size_t size) { bytes.append(static_cast<const char*>(data), size); }
+};
+
+class Reader {
+ public:
+  explicit Reader(std::string_view bytes) : rest_(bytes) {}
+
+  template <typename T>
+  T next() {
+    T object{};
+    get(object);
+    return object;
+  }
+
+ private:
+  template <typename T>
+  void get(T& object) {
+    if constexpr (Plain<T>) {
+      std::memcpy(&object, take(sizeof object), sizeof object);
+    } else if constexpr (OneOf<T, std::string, std::vector<std::byte>>) {
+      const auto size = next<size_t>();
+      const auto* first = reinterpret_cast<const T::value_type*>(take(size));
+      object.assign(first, first + size);
+    } else if constexpr (requires { object.size(), object.begin(); }) {
+      for (auto count = next<size_t>(); count > 0; --count) object.push_back(next<typename T::value_type>());
+    } else {
+      std::apply([&](auto&... member) { (get(member), ...); }, members(object));
+    }
+  }
+
+  void get(std::optional<int>& number) {
+    if (const int value = next<int>(); value >= 0) number = value;
+  }
+
+  void get(Tensor& tensor) {
+    const auto type = next<TensorType>();
+    const char* data = take(type.bytes());
+    tensor = allocate_tensor(type);
+    std::memcpy(tensor.data(), data, type.bytes());
+  }
+
+  void get(Location& location) {
+    if (auto file = next<std::string>(); !file.empty()) location.file = std::make_shared<std::string>(std::move(file));
+    get(location.line);
+  }
+
+  void get(AttributeValue& value) {
+    static_assert(std::variant_size_v<AttributeValue> == 3);
+    const auto index = next<size_t>();
+    index == 0 ? get(value.emplace<0>()) : index == 1 ? get(value.emplace<1>()) : get(value.emplace<2>());
+  }
+
+  const char* take(size_t size) {
+    if (size > rest_.size()) throw InvalidInput("the executable's code ends too soon; compile the program again");
+    rest_.remove_prefix(size);
+    return rest_.begin() - size;
+  }
+
+  std::string_view rest_;
+};
+
+}  // namespace
+
+std::string encode(const NativeProgram& program) {
+  Writer writer;
+  writer.put(program);
+  return std::move(writer.bytes);
+}
+
+NativeProgram decode_native_program(std::string_view bytes) { return Reader(bytes).next<NativeProgram>(); }
+
+}  // namespace treadle
