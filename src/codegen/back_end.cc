@@ -35,7 +35,7 @@ const llvm::Target& find_target(const llvm::Triple& triple) {
   return *target;
 }
 
-BackEnd::BackEnd(const Cpu& cpu, Effort effort, llvm::CodeGenFileType output) {
+BackEnd::BackEnd(const Cpu& cpu, Effort effort, llvm::CodeGenFileType output) : features_(cpu.machine) {
   const llvm::Triple triple(cpu.triple);
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;

@@ -20,10 +20,12 @@ class BackEnd {
   // Setting one up costs as much as compiling a small kernel, so those that make objects are kept and lent.
   static std::shared_ptr<BackEnd> borrow(const Cpu& cpu, Effort effort);
 
+  const kernel::Machine& features() const { return features_; }
   std::unique_ptr<llvm::Module> new_module(llvm::LLVMContext& context) const;
   std::string compile(llvm::Module& module);
 
  private:
+  kernel::Machine features_;
   std::unique_ptr<llvm::TargetMachine> machine_;
   llvm::SmallVector<char, 0> output_;
   llvm::raw_svector_ostream stream_{output_};

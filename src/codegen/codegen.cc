@@ -45,7 +45,7 @@ void deal(std::span<const kernel::Function> functions, Effort effort, std::vecto
 std::unique_ptr<llvm::Module> verified_module(llvm::LLVMContext& context, std::span<const kernel::Function> functions,
                                               std::span<const int64_t> members, const BackEnd& back_end) {
   std::unique_ptr<llvm::Module> module = back_end.new_module(context);
-  for (int64_t position : members) emit_llvm(*module, functions, position);
+  for (int64_t position : members) emit_llvm(*module, functions, position, back_end.features());
   std::string problems;
   llvm::raw_string_ostream stream(problems);
   if (llvm::verifyModule(*module, &stream)) throw CompilerBug("invalid LLVM IR: {}", problems);

@@ -8,6 +8,7 @@
 
 #include <utility>
 
+#include "codegen/masked_access.h"
 #include "runtime/abi.h"
 #include "support/error.h"
 
@@ -32,12 +33,14 @@ T by_class(ElementType element, T for_float, T for_signed, T for_unsigned) {
 
 class Translator {
  public:
-  Translator(llvm::Module& module, std::span<const kernel::Function> functions, int64_t position)
+  Translator(llvm::Module& module, std::span<const kernel::Function> functions, int64_t position,
+             const kernel::Machine& machine)
       : module_(module),
         functions_(functions),
         source_(functions[position]),
         function_(declare(source_.name)),
         ir_(llvm::BasicBlock::Create(module.getContext(), "", function_)),
+        masked_(ir_, machine),
         values_(source_.instructions.size()) {}
 
   void run() {
@@ -232,6 +235,8 @@ class Translator {
 
   llvm::Value* convert(llvm::Value* value, ElementType from, kernel::Type to) {
     llvm::Type* type = type_of(to);
+    // LLVM would merge this rounding with one from F64 before it, into a library call that rounds once.
+    if (to.element == ElementType::F16) value = ir_.CreateArithmeticFence(value, value->getType());
     const auto cast = llvm::CastInst::getCastOpcode(value, is(from, kSigned), type, is(to.element, kSigned));
     value = ir_.CreateCast(cast, value, type);
     return is(from, kFloat) && !is(to.element, kFloat) ? ir_.CreateFreeze(value) : value;
@@ -283,7 +288,7 @@ class Translator {
     if (from->getType()->isVectorTy()) {
       value = ir_.CreateMaskedGather(type, from, alignment, mask, zero);
     } else if (mask) {
-      value = ir_.CreateMaskedLoad(as_vector(zero)->getType(), from, alignment, as_vector(mask), as_vector(zero));
+      value = masked_.load(llvm::FixedVectorType::get(type->getScalarType(), access.type.lanes), from, as_vector(mask));
       value = ir_.CreateBitCast(value, type);
     } else {
       value = ir_.CreateAlignedLoad(type, from, alignment);
@@ -297,25 +302,8 @@ class Translator {
     if (access.type.element == ElementType::Bool) value = ir_.CreateZExt(value, memory_type(access.type));
     if (to->getType()->isVectorTy()) return ir_.CreateMaskedScatter(value, to, alignment, mask);
     if (!mask) return ir_.CreateAlignedStore(value, to, alignment);
-    if (llvm::isa<llvm::Constant>(mask) && access.type.lanes > 1 && !is(access.type.element, kFloat))
-      mask = store_lone_lanes(value, to, alignment, *llvm::cast<llvm::Constant>(mask));
-    return ir_.CreateMaskedStore(as_vector(value), to, alignment, as_vector(mask));
-  }
-
-  // LLVM 22 turns a truncating x86 store with one lane in its mask into a scalar store of the untruncated width, also
-  // after splitting a vector. So lanes without their neighbour are stored here, and the rest of the mask is returned.
-  llvm::Value* store_lone_lanes(llvm::Value* vector, llvm::Value* to, llvm::Align alignment,
-                                const llvm::Constant& mask) {
-    const unsigned lanes = llvm::cast<llvm::FixedVectorType>(mask.getType())->getNumElements();
-    const auto is_set = [&](unsigned lane) { return lane < lanes && mask.getAggregateElement(lane)->isOneValue(); };
-    llvm::SmallVector<llvm::Constant*> rest;
-    for (unsigned lane = 0; lane < lanes; ++lane) {
-      rest.push_back(ir_.getInt1(is_set(lane) && is_set(lane ^ 1)));
-      if (!is_set(lane) || is_set(lane ^ 1)) continue;
-      llvm::Value* element = ir_.CreateExtractElement(vector, lane);
-      ir_.CreateAlignedStore(element, ir_.CreateConstGEP1_64(element->getType(), to, lane), alignment);
-    }
-    return llvm::ConstantVector::get(rest);
+    masked_.store(as_vector(value), to, as_vector(mask));
+    return nullptr;
   }
 
   llvm::Value* call(const Instruction& instruction) {
@@ -330,6 +318,7 @@ class Translator {
   const kernel::Function& source_;
   llvm::Function* function_;
   llvm::IRBuilder<> ir_;
+  MaskedAccess masked_;
   std::vector<llvm::Value*> values_;
   std::vector<llvm::AllocaInst*> locals_;
   llvm::BasicBlock* loop_exit_ = nullptr;
@@ -338,8 +327,9 @@ class Translator {
 
 }  // namespace
 
-void emit_llvm(llvm::Module& module, std::span<const kernel::Function> functions, int64_t position) {
-  Translator(module, functions, position).run();
+void emit_llvm(llvm::Module& module, std::span<const kernel::Function> functions, int64_t position,
+               const kernel::Machine& machine) {
+  Translator(module, functions, position, machine).run();
 }
 
 }  // namespace treadle

@@ -165,6 +165,18 @@ TEST_P(SmallFloat, RoundsAtEveryBoundary) {
                           [&](Builder& builder, const Values& x) { return Values{builder.convert(x[0], GetParam())}; });
 }
 
+// Each conversion keeps its own rounding, in scalar code too.
+TEST_P(SmallFloat, RoundsTwiceThroughF32) {
+  const Encodings boundaries = rounding_boundaries(F64, GetParam());
+  for (const int64_t length : {1, 3, 64}) {
+    const auto first = boundaries.begin() + std::ssize(boundaries) / 4;
+    expect_as_interpreted({tensor_with(F64, {first, first + length})}, [&](Builder& builder, const Values& x) {
+      const Value narrow = builder.convert(builder.convert(x[0], F32), GetParam());
+      return Values{builder.apply(Maximum, {narrow, narrow})};
+    });
+  }
+}
+
 // Scalars, partial vectors and whole ones take different instructions. Length 0 stands for rank 0.
 TEST_P(SmallFloat, ConvertsAtEveryShortLength) {
   const std::array sources{tensor_with(GetParam(), all_encodings(GetParam())),
