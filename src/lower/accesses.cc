@@ -3,19 +3,10 @@
 #include <utility>
 
 #include "kernel/math/elementwise.h"
+#include "lower/shuffles.h"
 #include "plan/loops.h"
 
 namespace treadle {
-namespace {
-
-// f(0), f(1), ... for each lane.
-Dims lane_map(int lanes, const auto& f) {
-  Dims map(lanes);
-  for (int lane = 0; lane < lanes; ++lane) map[lane] = f(lane);
-  return map;
-}
-
-}  // namespace
 
 kernel::Access Accesses::access(Value value, const LoweredIndex& position, kernel::Value mask) {
   const bool is_contiguous = !position.irregular && (position.stride == 0 || position.stride == 1);
@@ -56,8 +47,8 @@ kernel::Value Accesses::load(Value value, Point at, Order order) {
     lowered.stride = 1;
     return reversed(fetch(value, access(value, lowered, reversed(mask)), lanes, order));
   }
-  if (const kernel::Value loaded = load_strided(value, position, lowered, mask, order)) return loaded;
   if (const kernel::Value loaded = inside.empty() ? load_transposed(value, position) : kernel::Value()) return loaded;
+  if (const kernel::Value loaded = load_strided(value, position, lowered, mask, order)) return loaded;
   return fetch(value, access(value, lowered, mask), lanes, order);
 }
 
@@ -87,22 +78,31 @@ kernel::Value Accesses::load_in_pieces(Value value, const Point& at, const Index
   return result;
 }
 
-// Loads whole groups of `stride` elements, so that loads of the other members share the vectors.
+// Loads whole groups of `stride` elements, so that loads of the other members share the vectors. If a group might
+// reach outside the value, the others are masked off.
 kernel::Value Accesses::load_strided(Value value, const Index& position, LoweredIndex lowered, kernel::Value mask,
                                      Order order) {
   const int64_t stride = lowered.stride;
   if (lowered.irregular || stride < 2 || stride > kLargestShuffledStride) return {};
   const int64_t member = (position.constant() % stride + stride) % stride;
   const Range groups = (position - member).range();
-  if (groups.min < 0 || groups.max + stride > value.type().size() || schedule_.home(value) == Home::Tile) return {};
+  const bool is_whole =
+      groups.min >= 0 && groups.max + stride <= value.type().size() && schedule_.home(value) != Home::Tile;
 
   const int lanes = indices_.lanes();
   lowered.stride = 1;
   lowered.constant -= member;
   kernel::Values vectors;
-  for (int64_t part = 0; part < stride; ++part, lowered.constant += lanes)
-    vectors.push_back(fetch(value, access(value, lowered, spread(mask, stride, part)), lanes, order));
-  return builder_.shuffle(vectors, lane_map(lanes, [&](int lane) { return lane * stride + member; }));
+  for (int64_t part = 0; part < stride; ++part, lowered.constant += lanes) {
+    const kernel::Value wanted = is_whole ? kernel::Value() : lanes_of_member(stride, member, part);
+    vectors.push_back(
+        fetch(value, access(value, lowered, kernel::both(spread(mask, stride, part), wanted)), lanes, order));
+  }
+  return deinterleave(vectors, member);
+}
+
+kernel::Value Accesses::lanes_of_member(int64_t stride, int64_t member, int64_t part) {
+  return equal((builder_.lane(ElementType::U32, indices_.lanes()) + part * indices_.lanes()) % stride, member);
 }
 
 void Accesses::within(const Block& block, const std::function<void()>& body) {
@@ -140,14 +140,7 @@ kernel::Value Accesses::load_transposed(Value value, const Index& position) {
         start.constant += row * stride;
       rows.push_back(fetch(value, access(value, start, columns), lanes, Order::Free));
     }
-    for (int round = 1; round < lanes; round *= 2) {
-      kernel::Values zipped;
-      for (int row = 0; row < lanes; ++row) {
-        const auto source = [&](int lane) { return lane % 2 * lanes + row % 2 * lanes / 2 + lane / 2; };
-        zipped.push_back(builder_.shuffle({rows[row / 2], rows[(row + lanes) / 2]}, lane_map(lanes, source)));
-      }
-      rows = std::move(zipped);
-    }
+    rows = interleave(rows);
     for (int row = 0; row < lanes; ++row) builder_.store({square, zero, int64_t{row} * lanes}, rows[row]);
   });
   return fetch(value, {square, block_->offset * lanes}, lanes, Order::Fixed);
@@ -188,26 +181,10 @@ void Accesses::store_one(Value value, const LoweredIndex& position, kernel::Valu
 }
 
 void Accesses::store_interleaved(Value value, LoweredIndex position, const kernel::Values& members) {
-  const int lanes = indices_.lanes();
   const int64_t stride = std::exchange(position.stride, 1);
-  for (int64_t part = 0; part < stride; ++part, position.constant += lanes) {
-    const auto source = [&](int lane) {
-      return (part * lanes + lane) % stride * lanes + (part * lanes + lane) / stride;
-    };
-    builder_.store(access(value, position, spread(indices_.mask(), stride, part)),
-                   builder_.shuffle(members, lane_map(lanes, source)));
-  }
-}
-
-kernel::Value Accesses::spread(kernel::Value mask, int64_t stride, int64_t part) {
-  if (!mask) return {};
-  const int lanes = indices_.lanes();
-  return builder_.shuffle({mask}, lane_map(lanes, [&](int lane) { return (part * lanes + lane) / stride; }));
-}
-
-kernel::Value Accesses::reversed(kernel::Value vector) {
-  if (!vector) return {};
-  return builder_.shuffle({vector}, lane_map(vector.lanes(), [&](int lane) { return vector.lanes() - 1 - lane; }));
+  const kernel::Values parts = interleave(members);
+  for (int64_t part = 0; part < stride; ++part, position.constant += indices_.lanes())
+    builder_.store(access(value, position, spread(indices_.mask(), stride, part)), parts[part]);
 }
 
 }  // namespace treadle

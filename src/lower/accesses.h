@@ -48,9 +48,8 @@ class Accesses {
   kernel::Value load_transposed(Value value, const Index& position);
   void store_one(Value value, const LoweredIndex& position, kernel::Value stored);
   void store_interleaved(Value value, LoweredIndex position, const kernel::Values& members);
-  // The mask for vector `part` of those that hold `stride` elements for each lane.
-  kernel::Value spread(kernel::Value mask, int64_t stride, int64_t part);
-  kernel::Value reversed(kernel::Value vector);
+  // Where one member of each group is, in vector `part` of those that hold the groups.
+  kernel::Value lanes_of_member(int64_t stride, int64_t member, int64_t part);
 
   kernel::Builder& builder_;
   Indices& indices_;

@@ -46,9 +46,9 @@ void emit_contraction(const Step& step, const Point& start, const Dims& extents,
 }
 
 // The runtime plans each size of chunk ahead. A range that is not one whole tile of one matrix goes in powers of two.
-Kernel lower_contraction_rows(const Step& step, int64_t tile_rows, const PlanOptions& options, CodeTable& code) {
+Kernel lower_contraction_rows(const Step& step, const PlanOptions& options, CodeTable& code) {
   const int leading = step.window.leading_dims;
-  const int64_t run = step.nest.domain[leading - 1];
+  const int64_t run = step.nest.domain[leading - 1], tile_rows = step.window.tile_rows;
   Dims sizes{std::min(tile_rows, run)};
   if (run % tile_rows != 0 && tile_rows % run != 0)
     for (auto size = static_cast<int64_t>(std::bit_floor<uint64_t>(sizes[0] - 1)); size > 0; size /= 2)

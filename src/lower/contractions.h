@@ -14,6 +14,6 @@ void emit_contraction(const Step& step, const Point& start, const Dims& extents,
                       const Caller::AddressOf& address_of, CodeTable& code);
 
 // A member of a tiled step, which computes the rows in its range.
-Kernel lower_contraction_rows(const Step& step, int64_t tile_rows, const PlanOptions& options, CodeTable& code);
+Kernel lower_contraction_rows(const Step& step, const PlanOptions& options, CodeTable& code);
 
 }  // namespace treadle

@@ -21,12 +21,11 @@ Kernel lower_tiles(const Step& step, const Schedule& schedule, const PlanOptions
 
   builder.for_range(begin, end, step.tile_rows, [&](kernel::Value first) {
     for (const Step& member : step.members) {
-      const auto [leading_dims, rows, halo, wraps] = member.window;
+      const auto [leading_dims, rows, halo, wraps, tile_rows] = member.window;
       const kernel::Value from = select(equal(first, begin), first + halo.min, first + halo.max);
-      const kernel::Value to = min(first + step.tile_rows, end) + halo.max;
-      const Kernel kernel = member.kind == Step::Kind::Nest
-                                ? lower_nest(member, schedule, options, code)
-                                : lower_contraction_rows(member, step.tile_rows, options, code);
+      const kernel::Value to = min(first + tile_rows, end) + halo.max;
+      const Kernel kernel = member.kind == Step::Kind::Nest ? lower_nest(member, schedule, options, code)
+                                                            : lower_contraction_rows(member, options, code);
       const kernel::Value buffers = caller.pack(kernel, [&](Value value) {
         if (schedule.home(value) != Home::Tile) return bind_parameter(builder, tiles.bindings, value, 0).address;
         const TileSlot& slot = schedule.tile_slots.at(value.id());

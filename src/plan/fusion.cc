@@ -11,6 +11,7 @@
 #include "graph/analysis.h"
 #include "plan/costs.h"
 #include "plan/inlining.h"
+#include "plan/loops.h"
 
 namespace treadle {
 namespace {
@@ -46,6 +47,12 @@ bool is_too_deep(const Read& read) {
   constexpr int kDeepest = 500, kHeaviestIndex = 48;
   return read.depth > kDeepest ||
          std::ranges::any_of(*read.at, [](const Index& index) { return index.weight() > kHeaviestIndex; });
+}
+
+// Pieces along such a dim are stored together, because each alone would touch every cache line.
+bool is_short_last_dim(Value value, int64_t dim) {
+  return dim == value.rank() - 1 && value.dims()[dim] <= kLargestShuffledStride &&
+         value.type().size() > 64 * value.dims()[dim];
 }
 
 void drop_repeats(std::vector<Read>& reads) {
@@ -199,7 +206,8 @@ class Fuser {
       return;
     }
     const auto* concatenate = value->as<op::Concatenate>();
-    const bool by_pieces = concatenate && value.dims()[concatenate->dim] > costs::kUnrolledExtent;
+    const bool by_pieces = concatenate && value.dims()[concatenate->dim] > costs::kUnrolledExtent &&
+                           !is_short_last_dim(value, concatenate->dim);
     const bool stays_alone = by_pieces || reason == Reason::ReadBeforeUpdate;
     const std::optional<int> joined = stays_alone ? std::nullopt : step_to_join({Output::Kind::Map, {}, value});
     if (!reason) reason = inlining.objection(cones_, joined.has_value(), options_.machine);

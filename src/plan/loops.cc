@@ -16,6 +16,9 @@ constexpr int64_t kWidenedCost = 72;
 // A body with a polynomial in it runs two vectors side by side, if it is short enough and runs long enough.
 constexpr int64_t kLongestInterleaved = 300;
 constexpr double kLeastInterleavedWork = 4e6;
+constexpr int64_t kMostCopies = 64;
+// Longer code must be expected to be this much faster.
+constexpr double kGainForUnrolling = 1.3;
 // Threads get at least this many shares to balance.
 constexpr int64_t kLeastShares = 8;
 
@@ -56,24 +59,56 @@ class LoopChooser {
   bool is_hot() const { return points() * schedule_.repeats >= kLeastHotPoints; }
   double points() const { return static_cast<double>(product(nest_.domain)); }
 
-  void choose_unrolled() {
-    for (int a = axis_count() - 1; a >= 0; --a) {
-      const int64_t extent = axis(a).extent;
-      if (extent > costs::kUnrolledExtent || axis(a).is_pinned || picks_target(a)) continue;
-      if (body_cost_ * extent > 2 * costs::kLargestKernel) break;
-      loops_.unrolled.insert(loops_.unrolled.begin(), a);
-      body_cost_ *= extent;
-    }
+  // How many copies unrolling makes of something that depends on these axes.
+  int64_t copies_of(VariableSet axes) const {
+    int64_t copies = 1;
+    for (int a : loops_.unrolled) copies *= (axes & only(a)) ? axis(a).extent : 1;
+    return copies;
   }
+
+  // Of the unrolled body, in which the ops that do not depend on an unrolled axis are shared.
+  int64_t body_cost() const {
+    int64_t cost = nest_.cost + std::ssize(nest_.outputs) * (copies_of(~VariableSet{0}) - 1);
+    for (const auto& [node, variables] : nest_.inlined) {
+      VariableSet axes = 0;
+      for (int d = 0; d < std::ssize(nest_.domain); ++d)
+        axes |= (variables & only(d)) ? footprint_.domain_at[d].variables() : 0;
+      cost += costs::of(*node) * (copies_of(axes) - 1);
+    }
+    for (const Touch& touch : footprint_.touches) cost += copies_of(touch.position.variables()) - 1;
+    return cost;
+  }
+
+  bool try_to_unroll(int a) {
+    if (axis(a).is_pinned || picks_target(a)) return false;
+    loops_.unrolled.insert(loops_.unrolled.begin(), a);
+    if (body_cost() <= 2 * int64_t{costs::kLargestKernel} && copies_of(~VariableSet{0}) <= kMostCopies) return true;
+    loops_.unrolled.erase(loops_.unrolled.begin());
+    return false;
+  }
+
+  void choose_unrolled() {
+    const int last = axis_count() - 1;
+    for (int a = last; a >= 0; --a)
+      if (axis(a).extent <= costs::kUnrolledExtent) try_to_unroll(a);
+    // A last axis that is somewhat longer can be in the lanes, or be unrolled with its neighbour in them.
+    if (last < 1 || is_unrolled(last) || axis(last).extent > kLargestShuffledStride || !is_hot()) return;
+    const double rolled = cost_with(cheapest_vector_axis());
+    if (try_to_unroll(last) && cost_with(cheapest_vector_axis()) * kGainForUnrolling > rolled)
+      loops_.unrolled.erase(loops_.unrolled.begin());
+  }
+
+  // The iterations of an axis in one call of the kernel.
+  int64_t run_of(int a) const { return a == 0 && is_tiled() ? step_.window.tile_rows : axis(a).extent; }
 
   int lanes_for(int a) const {
     const int64_t full = options_.machine.vector_bytes / nest_.widest_element;
-    return static_cast<int>(std::min<int64_t>(full, static_cast<int64_t>(std::bit_ceil<uint64_t>(axis(a).extent))));
+    return static_cast<int>(std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(run_of(a))), 2, full));
   }
 
   static bool is_transposed(const Touch& touch, int vector_axis, int blocked_axis) {
     return !touch.is_store && blocked_axis != kNoAxis && touch.position.stride(blocked_axis) == 1 &&
-           std::abs(touch.position.stride(vector_axis)) > kLargestShuffledStride &&
+           std::abs(touch.position.stride(vector_axis)) > costs::kUnrolledExtent &&
            (touch.position.nonlinear_variables() & (only(vector_axis) | only(blocked_axis))) == 0;
   }
 
@@ -89,7 +124,7 @@ class LoopChooser {
   }
 
   // Cycles for one access of `lanes` elements along an axis.
-  static double access_cost(const Touch& touch, int a, int lanes) {
+  double access_cost(const Touch& touch, int a, int lanes) const {
     const int64_t stride = touch.position.stride(a);
     bool is_irregular = false;
     int pieces = 0;
@@ -101,27 +136,33 @@ class LoopChooser {
       is_irregular |= !is_piecewise;
     }
     if (!is_irregular && std::abs(stride) <= 1) return 1 + pieces * 0.25;
-    if (!is_irregular && stride > 1 && stride <= kLargestShuffledStride) return 1 + static_cast<double>(stride) / 2;
+    // The members of a group share their shuffles if they are unrolled, and only then can they be stored together.
+    const bool is_group =
+        std::ranges::any_of(loops_.unrolled, [&](int member) { return touch.position.stride(member) == 1; });
+    if (!is_irregular && stride > 1 && stride <= kLargestShuffledStride && (is_group || !touch.is_store)) {
+      const int twos = std::countr_zero<uint64_t>(stride);
+      return static_cast<double>(is_group ? twos + (stride >> twos) : stride);
+    }
     return lanes * (touch.is_store ? 3 : 2);
   }
 
   // Cycles for the whole nest, if `a` is vectorised.
   double cost_with(int a) const {
     const int lanes = a == kNoAxis ? 1 : lanes_for(a);
-    double bodies = points(), run_length = 1;
-    if (a != kNoAxis)
-      bodies *= static_cast<double>(ceil_div(axis(a).extent, lanes)) / static_cast<double>(axis(a).extent);
+    double bodies = points() / static_cast<double>(copies_of(~VariableSet{0})), run_length = 1;
+    if (a != kNoAxis) bodies *= static_cast<double>(ceil_div(run_of(a), lanes)) / static_cast<double>(run_of(a));
     VariableSet sequential = 0;
     for (int s = 0; s < axis_count(); ++s) {
-      if (!axis(s).is_sequential) continue;
+      if (!axis(s).is_sequential || is_unrolled(s)) continue;
       sequential |= only(s);
       run_length *= static_cast<double>(s == a ? ceil_div(axis(s).extent, lanes) : axis(s).extent);
     }
-    double cost = nest_.cost;
+    auto cost = static_cast<double>(body_cost());
     const int blocked = blocked_axis_for(a);
     for (const Touch& touch : footprint_.touches) {
       double each = a == kNoAxis ? 1 : access_cost(touch, a, lanes);
       if (is_transposed(touch, a, blocked)) each = 1 + std::bit_width<unsigned>(lanes);
+      each *= static_cast<double>(copies_of(touch.position.variables()));
       cost += (touch.position.variables() & sequential) ? each : each / run_length;
     }
     if (a != kNoAxis && axis(a).is_sequential && !nest_.has(Output::Kind::Scatter)) {
@@ -143,13 +184,16 @@ class LoopChooser {
     });
   }
 
+  int cheapest_vector_axis() const {
+    std::pair best(cost_with(kNoAxis), kNoAxis);
+    for (int a = axis_count() - 1; a >= 0; --a)
+      if (const double cost = may_vectorise(a) ? cost_with(a) : INFINITY; cost < best.first) best = {cost, a};
+    return best.second;
+  }
+
   void choose_vector_axis() {
-    loops_.work = cost_with(kNoAxis);
-    for (int a = axis_count() - 1; a >= 0; --a) {
-      if (!may_vectorise(a) || cost_with(a) >= loops_.work) continue;
-      loops_.vector_axis = a;
-      loops_.work = cost_with(a);
-    }
+    loops_.vector_axis = cheapest_vector_axis();
+    loops_.work = cost_with(loops_.vector_axis);
     for (const Touch& touch : footprint_.touches) {
       double bytes = static_cast<double>(touch.width);
       for (int a = 0; a < axis_count(); ++a)
@@ -167,13 +211,14 @@ class LoopChooser {
 
   // A reduction waits for its previous step, and a long body for its own results, so several vectors go at once.
   void widen() {
-    const Axis along = axis(loops_.vector_axis);
+    const Axis along{run_of(loops_.vector_axis), axis(loops_.vector_axis).is_sequential,
+                     axis(loops_.vector_axis).is_pinned};
     const bool has_chain =
         nest_.has(Output::Kind::Reduce) || (nest_.has(Output::Kind::Cumulative) && !along.is_sequential);
-    int64_t copies = has_chain ? std::clamp<int64_t>(kWidenedCost / body_cost_, 1, 4) : 1;
+    int64_t copies = has_chain ? std::clamp<int64_t>(kWidenedCost / body_cost(), 1, 4) : 1;
     const bool has_long_chain = std::ranges::any_of(
         nest_.inlined, [](const auto& op) { return costs::of(*op.first) > info(ScalarOp::Rsqrt).cost; });
-    if (has_long_chain && body_cost_ <= kLongestInterleaved && loops_.work * schedule_.repeats > kLeastInterleavedWork)
+    if (has_long_chain && body_cost() <= kLongestInterleaved && loops_.work * schedule_.repeats > kLeastInterleavedWork)
       copies = std::max<int64_t>(copies, 2);
 
     const int lanes = loops_.lanes;
@@ -189,7 +234,7 @@ class LoopChooser {
   void share_loads(int64_t vectors) {
     const int v = loops_.vector_axis;
     const int64_t most =
-        std::min({kWidenedCost * 2 / (body_cost_ * vectors), options_.machine.vector_bytes / 4 / vectors, int64_t{4}});
+        std::min({kWidenedCost * 2 / (body_cost() * vectors), options_.machine.vector_bytes / 4 / vectors, int64_t{4}});
     for (int a = axis_count() - 1; a >= 0; --a) {
       const auto is_shared = [&](const Touch& touch) {
         return !touch.is_store && (touch.position.variables() & (only(a) | only(v))) == only(v);
@@ -205,7 +250,7 @@ class LoopChooser {
   // Splits an axis, and unrolls one of the two parts.
   void jam(int a, int64_t inner_extent, bool unrolls_inner) {
     const int unrolled = unrolls_inner ? a + 1 : a;
-    body_cost_ *= unrolls_inner ? inner_extent : axis(a).extent / inner_extent;
+
     footprint_.split(a, inner_extent);
     for (int& other : loops_.unrolled) other += other > a ? 1 : 0;
     loops_.vector_axis += loops_.vector_axis >= a ? 1 : 0;
@@ -250,7 +295,7 @@ class LoopChooser {
     interior[v] = footprint_.longest_uniform_stretch(v, true);
     if (round_up(interior[v].min, loops_.lanes) + loops_.lanes > interior[v].max + 1) return;
     const bool masks_are_free = options_.machine.has_mask_registers &&
-                                body_cost_ >= kCostThatHidesMasks * (loops_.lanes > lanes_for(v) ? 2 : 1);
+                                body_cost() >= kCostThatHidesMasks * (loops_.lanes > lanes_for(v) ? 2 : 1);
     if (interior == whole && (!loops_.has_partial_vector || masks_are_free) && footprint_.guards.size() < 4) return;
 
     for (int a : loops_.order) {
@@ -269,7 +314,6 @@ class LoopChooser {
   const PlanOptions& options_;
   Footprint footprint_;
   Loops loops_;
-  int64_t body_cost_ = nest_.cost;
 };
 
 }  // namespace

@@ -7,7 +7,7 @@ namespace treadle {
 
 inline constexpr int kNoAxis = -1;
 // Elements up to this far apart are moved as whole vectors and shuffled.
-inline constexpr int64_t kLargestShuffledStride = 8;
+inline constexpr int64_t kLargestShuffledStride = 16;
 
 struct Loops {
   std::vector<Axis> axes;

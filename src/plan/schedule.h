@@ -98,6 +98,7 @@ struct RowWindow {
   int64_t rows = 0;
   Range halo;
   bool wraps = false;
+  int64_t tile_rows = 0;
 };
 
 // Where a value with Home::Tile is kept. Row r is in slot r % ring_rows, or with no ring in slot r - first row.

@@ -292,6 +292,7 @@ class Tiler {
     for (const auto& [step, window] : cluster.members) {
       position_[step] = root;
       steps_[step].window = window;
+      steps_[step].window.tile_rows = tiles.tile_rows;
       for (const Use& use : steps_[step].reads)
         if (!cluster.members.contains(writer_[use.value.id()])) tiles.reads.push_back({use.value});
       tiles.members.push_back(std::move(steps_[step]));

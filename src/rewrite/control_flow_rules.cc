@@ -8,7 +8,7 @@ namespace {
 // An array this small costs nothing to keep.
 constexpr int64_t kSmall = 64;
 // A loop is unrolled if all its trips together cost no more than this.
-constexpr int64_t kLargestUnrolled = 800;
+constexpr int64_t kLargestUnrolled = 800, kRealOpsPerComplex = 8;
 
 bool is_renaming(const Node& node) {
   return node.is<op::Broadcast, op::Reshape, op::Transpose, op::Slice, op::Reverse, op::Shift, op::Windows, op::Pad>();
@@ -208,7 +208,9 @@ Rewritten short_loop(const op::While& /*op*/, const Match& match) {
     is_small &= on_small && !is_opaque && node->types[0].size() <= kSmall;
     is_pointwise &= node->is<op::Elementwise, op::Broadcast>() || (on_small && !is_opaque);
     has_large |= !on_small;
-    cost += node->is<op::Elementwise>() ? info(node->as<op::Elementwise>()->function).cost : 1;
+    const auto* elementwise = node->as<op::Elementwise>();
+    const bool is_complex = elementwise && is(node->operands.back().element(), kComplex);
+    cost += (elementwise ? info(elementwise->function).cost : 1) * (is_complex ? kRealOpsPerComplex : 1);
   }
   const bool fuses = (is_pointwise && has_large) || (is_small && counter->trips <= 8);
   if (counter->trips > 1 && (!fuses || counter->trips * cost > kLargestUnrolled)) return {};

@@ -108,6 +108,18 @@ std::optional<Values> scatter_into_copies(Builder& builder, const Node& node, co
   return Values{builder.apply(Add, {array, builder.reduce(copies, zero, Add, {0})})};
 }
 
+// The transpose of a product is the product with its operands exchanged.
+Value exchange_operands(Builder& builder, const op::Transpose& transpose, Value product) {
+  const auto* dot = product->as<op::Dot>();
+  if (!dot) return {};
+  Dims exchanged = sequence(product.rank());
+  const int64_t first_column = product->operands[0].rank() - std::ssize(dot->lhs_contracting);
+  std::rotate(exchanged.begin() + std::ssize(dot->lhs_batch), exchanged.begin() + first_column, exchanged.end());
+  if (transpose.permutation != exchanged) return {};
+  return builder.add(op::Dot{dot->rhs_batch, dot->lhs_batch, dot->rhs_contracting, dot->lhs_contracting, dot->result},
+                     {product->operands[1], product->operands[0]});
+}
+
 // Filling an array is cheaper than copying one, so each op that overwrites a broadcast gets its own.
 Values with_own_broadcasts(Builder& builder, const Node& node, Values operands) {
   if (!node.is<op::While, op::DynamicUpdateSlice, op::Scatter>()) return operands;
@@ -126,6 +138,8 @@ Region tune(const Graph& graph, const RewriteOptions& options) {
                    std::optional<Values> tuned;
                    if (node.is<op::While>()) tuned = transpose_invariant_matrices(builder, node, operands, regions);
                    if (node.is<op::Barrier>()) tuned = operands;
+                   if (const auto* transpose = node.as<op::Transpose>(); transpose && uses(node.operands[0]) == 1)
+                     tuned = Rewritten(exchange_operands(builder, *transpose, operands[0])).values;
                    if (!options.strict) {
                      if (node.is<op::Reduce>()) tuned = reduce_in_two_stages(builder, node, operands, regions[0]);
                      if (node.is<op::Scatter>()) tuned = scatter_into_copies(builder, node, operands, regions[0]);
