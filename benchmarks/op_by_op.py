@@ -18,8 +18,8 @@ def calls():
     import jax.numpy as jnp
     import numpy as np
 
-    functions = [lambda x, f=getattr(jnp, name): f(x) for name in UNARY.split()]
-    functions += [lambda x, f=getattr(jnp, name): f(x, x) for name in BINARY.split()]
+    functions = [getattr(jnp, name) for name in UNARY.split()]
+    functions += [lambda x, name=name: getattr(jnp, name)(x, x) for name in BINARY.split()]
     functions += [
         lambda x: x[1::2],
         lambda x: x.at[0].set(1),
