@@ -29,11 +29,12 @@ std::vector<double> time_runs(const Executable& executable, const std::vector<Te
     results.push_back(argument ? arguments[*argument] : held.emplace_back(signature.results[i]).data());
   }
   std::vector<double> times;
-  for (double total = 0; times.size() < kLeastRuns || (total < kLeastSeconds && times.size() < kMostRuns);
-       total += times.back()) {
+  double total = 0;
+  while (times.size() < kLeastRuns || (total < kLeastSeconds && times.size() < kMostRuns)) {
     for (size_t i = 0; i < inputs.size(); ++i)
       if (signature.donated[i]) std::memcpy(arguments[i], inputs[i].data(), inputs[i].type().bytes());
     times.push_back(seconds_of([&] { executable.run(arguments, results, {}); }));
+    total += times.back();
   }
   std::ranges::sort(times);
   return times;

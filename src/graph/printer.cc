@@ -11,8 +11,8 @@ constexpr int64_t kConstantElementsShown = 8;
 
 std::string describe(const Tensor& tensor) {
   const int64_t size = tensor.type().size();
-  std::vector<std::string> shown;
-  for (int64_t i = 0; i < std::min(size, kConstantElementsShown); ++i) shown.push_back(format_element(tensor, i));
+  std::vector<std::string> shown(std::min(size, kConstantElementsShown));
+  for (int64_t i = 0; i < std::ssize(shown); ++i) shown[i] = format_element(tensor, i);
   if (size > kConstantElementsShown) shown.emplace_back("...");
   return tensor.type().rank() == 0 ? shown[0] : fmt::format("[{}]", fmt::join(shown, ","));
 }

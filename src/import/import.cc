@@ -38,7 +38,7 @@ source::Program read_program(std::string_view source, const std::string& file_na
 }
 
 std::string entry_function(const source::Program& program, const std::string& requested) {
-  const std::string wanted = requested.empty() ? "main" : requested;
+  std::string wanted = requested.empty() ? "main" : requested;
   if (program.functions.contains(wanted)) return wanted;
   std::vector<std::string> public_names;
   for (const auto& [name, function] : program.functions)

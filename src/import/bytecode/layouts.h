@@ -6,8 +6,6 @@
 
 #include "support/element_type.h"
 
-#include "support/element_type.h"
-
 namespace treadle::bytecode {
 
 // The properties of an op are its attributes in the order of their names.

@@ -161,7 +161,7 @@ class Translator {
 
   // Properties and other attributes in one dictionary, with the fields of dimension numbers spliced in.
   Attribute attributes_of(mlir::Operation& op) {
-    const Attribute plain = attribute(op.getRawDictionaryAttrs());
+    Attribute plain = attribute(op.getRawDictionaryAttrs());
     const Attribute properties = op.getPropertiesStorageSize() ? attribute(op.getPropertiesAsAttribute()) : Attribute();
     const auto is_nested = [](const auto& entry) { return entry.first.ends_with("dimension_numbers"); };
     if (!properties && std::ranges::none_of(*plain.as<Attribute::Dictionary>(), is_nested)) return plain;
