@@ -167,8 +167,10 @@ Index operator+(const Index& a, const Index& b) {
     auto place = std::ranges::find_if(terms, [&](const Term& other) { return !precedes(*other.atom, *term.atom); });
     if (place == terms.end() || *place->atom != *term.atom)
       terms.insert(place, term);
-    else if ((place->coefficient += term.coefficient) == 0)
+    else if (place->coefficient == -term.coefficient)
       terms.erase(place);
+    else
+      place->coefficient += term.coefficient;
   }
   return Index(a.constant_ + b.constant_, std::move(terms)).with_remainders_recombined();
 }
@@ -225,9 +227,9 @@ Index operator/(const Index& index, int64_t divisor) {
 
 Index operator%(const Index& index, int64_t divisor) {
   if (divisor == 1) return 0;
-  const Index plain = split_multiples(index, divisor).rest;
+  Index plain = split_multiples(index, divisor).rest;
   if (plain.range().max < divisor) return plain;
-  const Index rest = split_multiples(without_inner_remainders(plain, divisor), divisor).rest;
+  Index rest = split_multiples(without_inner_remainders(plain, divisor), divisor).rest;
   if (rest.range().max < divisor) return rest;
   if (const auto factor = digit_boundary(rest, divisor)) {
     const auto [high, low] = split_multiples(rest, *factor);

@@ -61,7 +61,7 @@ Value Builder::emit(Instruction instruction) {
   // Leaving a branch is worth it only to leave a loop as well, and the branch may be what makes a read safe.
   const int floor = scopes_.back().floor;
   const bool is_safe = instruction.op != Op::Read || function_.instructions[instruction.operands[0]].op == Op::Argument;
-  if (depth < floor && !instruction.operands.empty() && !(is_safe && depth < scopes_[floor].innermost_loop))
+  if (depth < floor && !instruction.operands.empty() && (!is_safe || depth >= scopes_[floor].innermost_loop))
     depth = floor;
   const Value value = append(std::move(instruction), depth);
   shared_.emplace(hash, value.id);

@@ -24,6 +24,7 @@ std::span<void* const> callables(const CallContext& context) {
 void describe(std::span<const TensorType> types, std::span<void* const> data, std::vector<CallbackArray>& arrays) {
   for (size_t i = 0; i < types.size(); ++i) {
     const std::string_view element = info(types[i].element).name;
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size goes with it.
     arrays.push_back({element.data(), std::ssize(element), types[i].dims.data(), types[i].rank(), data[i]});
   }
 }

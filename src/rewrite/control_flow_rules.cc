@@ -238,6 +238,7 @@ Rewritten branch_captures(const op::Case& op, const Match& match) {
   if (captures.operands() == given) return {};
 
   std::vector<Region> regions;
+  regions.reserve(node.regions.size());
   for (const Region& region : node.regions) {
     regions.push_back(
         make_region(node.location, types_of(captures.operands()), [&](Builder& builder, const Values& parameters) {
@@ -270,6 +271,7 @@ Values add_without_unused_results(Builder& builder, const Node& node, const Valu
 
   const std::vector<bool> all, parameters = is_loop ? is_used : all;
   std::vector<Region> regions;
+  regions.reserve(node.regions.size());
   for (const Region& region : node.regions)
     regions.push_back(pruned(*region, parameters, is_loop && regions.empty() ? all : is_used));
   return spread(builder.add(node.operation, kept(operands, parameters), regions), is_used);

@@ -164,7 +164,7 @@ bool is_stack(Value value) {
 Rewritten piece_by_piece(const Match& match) {
   const Node& node = match.node;
   const auto* transpose = node.as<op::Transpose>();
-  if (!node.is<op::Elementwise>() && !(transpose && transpose->permutation[0] == 0)) return {};
+  if (!node.is<op::Elementwise>() && (!transpose || transpose->permutation[0] != 0)) return {};
   const auto stack = std::ranges::find_if(node.operands, is_stack);
   if (stack == node.operands.end()) return {};
   Values pieces;
