@@ -49,6 +49,7 @@ std::span<const Rule> movement_rules();
 std::span<const Rule> update_rules();
 std::span<const Rule> control_flow_rules();
 std::span<const Rule> expansion_rules();
+std::span<const Rule> small_matrix_rules();
 
 // A loop or case without the results that `is_used` does not mark, as far as nothing else in it needs them. The
 // values of those that are dropped are null.

@@ -41,8 +41,8 @@ class Simplifier final : public Builder {
     for (auto [entry, end] = known_.equal_range(hash); entry != end; ++entry)
       if (is_same(*entry->second, *node)) return entry->second->results();
 
-    for (auto rules :
-         {constant_rules, arithmetic_rules, movement_rules, update_rules, control_flow_rules, expansion_rules})
+    for (auto rules : {constant_rules, arithmetic_rules, movement_rules, update_rules, control_flow_rules,
+                       expansion_rules, small_matrix_rules})
       for (const Rule& rule : rules())
         if (Rewritten rewritten = rule.apply({*this, *node, pass_.options}); rewritten.values)
           return *std::move(rewritten.values);

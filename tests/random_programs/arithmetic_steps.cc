@@ -279,6 +279,29 @@ void matrix_product(Generator& g) {
   contract(g, op::Dot{batch_dims, batch_dims, last, last, some_product_type(g, element)}, {operand(), operand()});
 }
 
+// As in attention and perceptrons: a product too large for the caches, which only a second product reads.
+void two_layers(Generator& g) {
+  if (g.depth > 0 || g.theme.grid.empty()) return;
+  const Dims batch(g.random.between(0, 1), g.random.between(2, 12));
+  const int64_t width = g.random.between(100, 300);
+  const int64_t depth = g.random.between(10, 16);
+  const Dims rows{ceil_div(270000, product(batch) * width)};
+  const Dims shared = g.random.chance(0.7) ? batch : Dims{};
+  const auto layer = [&](Value x, int64_t columns) {
+    const Dims order = g.random.permutation(2);
+    const Dims dims = joined(shared, pick(Dims{x.dims().back(), columns}, order));
+    const Dims batch_dims = sequence(std::ssize(shared));
+    return g.add(op::Dot{batch_dims, batch_dims, {x.rank() - 1}, {std::ssize(shared) + order[0]}, F32},
+                 {x, g.tamed(g.some_value({F32, dims}), F32)});
+  };
+  Value hidden = g.costly(layer(g.tamed(g.some_value({F32, joined(joined(batch, rows), Dims{depth})}), F32), width));
+  if (g.random.chance(0.5)) {
+    const Value largest = g.reduce(hidden, g.scalar(F32, 0), Maximum, {hidden.rank() - 1});
+    hidden = g.apply(Subtract, {hidden, g.broadcast(largest, hidden.dims(), sequence(hidden.rank() - 1))});
+  }
+  g.keep(g.apply(Add, {layer(hidden, depth), g.scalar(F32, 0)}));
+}
+
 // Many updates of a small array.
 void histogram(Generator& g) {
   const Value weights = g.tamed(g.some_array(), g.random.among({F32, S32}));
@@ -311,13 +334,17 @@ void convolution(Generator& g) {
 }
 
 constexpr Step kSteps[] = {
-    {28, elementwise},  {5, costly},         {4, with_constant},
-    {1, select_alike},  {1, bitcast},        {1, fourier},
-    {4, select},        {4, convert},        {1, make_complex},
-    {1, random_bits},   {7, reduce},         {5, normalize},
-    {2, argmax},        {2, reduce_window},  {2, cumulative},
-    {6, dot},           {3, matrix_product}, {1, histogram},
-    {1, select_costly}, {2, convolution},    {1, select_and_scatter},
+    {28, elementwise},   {5, costly},
+    {4, with_constant},  {1, select_alike},
+    {1, bitcast},        {1, fourier},
+    {4, select},         {4, convert},
+    {1, make_complex},   {1, random_bits},
+    {7, reduce},         {5, normalize},
+    {2, argmax},         {2, reduce_window},
+    {2, cumulative},     {6, dot},
+    {3, matrix_product}, {5, two_layers},
+    {1, histogram},      {1, select_costly},
+    {2, convolution},    {1, select_and_scatter},
 };
 
 }  // namespace
