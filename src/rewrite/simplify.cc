@@ -41,11 +41,12 @@ class Simplifier final : public Builder {
     for (auto [entry, end] = known_.equal_range(hash); entry != end; ++entry)
       if (is_same(*entry->second, *node)) return entry->second->results();
 
-    for (auto rules : {constant_rules, arithmetic_rules, movement_rules, update_rules, control_flow_rules,
-                       expansion_rules, small_matrix_rules})
-      for (const Rule& rule : rules())
-        if (Rewritten rewritten = rule.apply({*this, *node, pass_.options}); rewritten.values)
-          return *std::move(rewritten.values);
+    for (const Rule& rule : all_rules()) {
+      Rewritten rewritten = rule.apply({*this, *node, pass_.options});
+      if (!rewritten.values) continue;
+      if (pass_.options.on_rule) pass_.options.on_rule(rule.name);
+      return *std::move(rewritten.values);
+    }
 
     const Node& added = append(std::move(node));
     if (!added.has_side_effect) known_.emplace(hash, &added);
@@ -76,6 +77,17 @@ Region Pass::run(const Region& graph) {
 bool has_control_flow(const Graph& graph) { return std::ranges::any_of(graph.nodes(), &Node::is<op::While, op::Case>); }
 
 }  // namespace
+
+std::span<const Rule> all_rules() {
+  static const auto& all = *new std::vector([] {  // Never destroyed: another thread may be compiling at exit.
+    std::vector<Rule> rules;
+    for (auto table : {constant_rules, arithmetic_rules, movement_rules, update_rules, control_flow_rules,
+                       expansion_rules, small_matrix_rules})
+      std::ranges::copy(table(), std::back_inserter(rules));
+    return rules;
+  }());
+  return all;
+}
 
 Region simplify(const Region& graph, const RewriteOptions& options) { return Pass{options}.run(graph); }
 

@@ -4,6 +4,9 @@
 
 namespace treadle {
 
+// In the order in which they are tried.
+std::span<const Rule> all_rules();
+
 // Applies every rule, shares equal nodes, and drops dead ones.
 Region simplify(const Region& graph, const RewriteOptions& options);
 

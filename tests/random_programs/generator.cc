@@ -47,7 +47,8 @@ Theme random_theme(uint64_t seed, Flavor flavor) {
   if (is_large && random.chance(0.7)) theme.grid = random_grid(random);
   theme.lots = random_lots(random);
   if (!theme.grid.empty() && random.chance(0.6))
-    theme.lots.insert(theme.lots.end(), theme.lots.size() / 2, pipeline_step());
+    for (const size_t share = theme.lots.size() / 8 + 1; const Step& step : grid_steps())
+      theme.lots.insert(theme.lots.end(), share * step.weight, step);
   if (random.chance(0.04)) theme.lengths.push_back(0);
   theme.elements.assign(3, random.among(kCommonElements));
   theme.elements.push_back(random.among(kCommonElements));

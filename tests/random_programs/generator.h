@@ -103,8 +103,8 @@ class Generator : public BoundedBuilder {
 std::span<const Step> movement_steps();
 std::span<const Step> arithmetic_steps();
 std::span<const Step> control_steps();
-// The step that most often leads to tiling.
-Step pipeline_step();
+// Those that matter most on large arrays.
+std::span<const Step> grid_steps();
 
 // Adds 1 to each element of an s32 array, in place if the call says so.
 inline constexpr std::string_view kIncrementTarget = "test.increment";

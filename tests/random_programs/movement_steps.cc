@@ -133,6 +133,35 @@ void interior_stencil(Generator& g) {
   g.keep(g.dynamic_update_slice(whole, interior, Values(whole.rank(), g.integer(ElementType::S32, 1))));
 }
 
+// A roll as its gradient spells it.
+void padded_halves(Generator& g) {
+  const Value value = g.some_array();
+  const int64_t dim = some_dim(g, value);
+  const int64_t length = value.dims()[dim];
+  const int64_t cut = g.random.between(0, length);
+  g.keep(g.exactly({value}, [&](const Values& array) {
+    const Value zero = g.scalar(value.element(), 0);
+    Dims before(value.rank()), after(value.rank());
+    before[dim] = length - cut;
+    after[dim] = cut;
+    return g.apply(ScalarOp::Add, {g.pad(g.slice_along(array[0], dim, 0, cut), zero, before, Dims(value.rank())),
+                                   g.pad(g.slice_along(array[0], dim, cut, length), zero, Dims(value.rank()), after)});
+  }));
+}
+
+// Several fields as one array, worked on together and then taken apart.
+void stack(Generator& g) {
+  const TensorType type = g.some_array().type();
+  if (type.size() > g.theme.largest_size) return;
+  Values fields;
+  for (int64_t count = g.random.between(2, 6); count > 0; --count)
+    fields.push_back(g.reshape(g.some_value(type), joined(Dims{1}, type.dims)));
+  const Value all = g.concatenate(fields, 0);
+  const Value result = g.apply(ScalarOp::Maximum, {all, g.some_value(all.type())});
+  g.keep(result);
+  g.keep(g.reshape(g.slice_along(result, 0, 1, 2), type.dims));
+}
+
 // Wrapped, repeated or mirrored edges.
 void add_halo(Generator& g) {
   const Value value = g.some_array();
@@ -321,17 +350,19 @@ void pipeline(Generator& g) {
 }
 
 constexpr Step kSteps[] = {
-    {4, broadcast}, {6, reshape},      {5, transpose},     {2, reverse},
-    {5, slice},     {4, pad},          {4, concatenate},   {6, stencil},
-    {2, add_halo},  {1, windows},      {3, dynamic_slice}, {5, dynamic_update_slice},
-    {3, gather},    {3, scatter},      {1, sort},          {3, interior_stencil},
-    {2, pipeline},  {1, pad_to_whole},
+    {4, broadcast}, {6, reshape},       {5, transpose},     {2, reverse},
+    {5, slice},     {4, pad},           {4, concatenate},   {6, stencil},
+    {2, add_halo},  {1, windows},       {3, dynamic_slice}, {5, dynamic_update_slice},
+    {3, gather},    {3, scatter},       {1, sort},          {3, interior_stencil},
+    {2, pipeline},  {1, padded_halves}, {1, stack},         {1, pad_to_whole},
 };
+
+constexpr Step kGridSteps[] = {{4, pipeline}, {1, stack}};
 
 }  // namespace
 
 std::span<const Step> movement_steps() { return kSteps; }
 
-Step pipeline_step() { return {1, pipeline}; }
+std::span<const Step> grid_steps() { return kGridSteps; }
 
 }  // namespace treadle::fuzz

@@ -1,0 +1,59 @@
+// Every rewrite rule must apply to something here. One that random programs do not reach needs a step that builds its
+// pattern or, if its results are not exact, an example below and a test of its own.
+#include <gtest/gtest.h>
+
+#include <set>
+
+#include "interp/interpreter.h"
+#include "random_programs/generator.h"
+#include "rewrite/simplify.h"
+
+namespace treadle::fuzz {
+namespace {
+
+using enum ScalarOp;
+
+const TensorType kMatrix{ElementType::F64, {3, 3}};
+
+Region inexact_examples() {
+  return make_region({}, std::array{kMatrix}, [](Builder& builder, const Values& x) {
+    const auto with = [&](ScalarOp function, double number) {
+      return builder.apply(function, {x[0], builder.scalar(kMatrix.element, number)});
+    };
+    return Values{with(Divide, 3),
+                  with(Power, 2),
+                  with(Power, 3),
+                  with(Power, -1),
+                  builder.add(op::Cholesky{true}, x),
+                  builder.add(op::TriangularSolve{true, true}, {x[0], x[0]})};
+  });
+}
+
+// Its values are checked in tests/python/test_small_matrices.py.
+Region lapack_example() {
+  return make_region({}, std::array{kMatrix}, [](Builder& builder, const Values& x) {
+    const std::vector<TensorType> results{kMatrix, {ElementType::S32, {}}};
+    return builder.add(op::CustomCall{"lapack_dpotrf_ffi", {}, {kMatrix}, results, results, {0, -1}}, x, {});
+  });
+}
+
+TEST(Rules, KeepTheValuesOfInexactExamples) {
+  const std::array matrix{tensor_of(kMatrix, [](int64_t i) { return i % 4 == 0 ? 4.7 : 0.3; })};
+  const std::vector<Tensor> expected = interpret(*inexact_examples(), matrix);
+  const std::vector<Tensor> actual = interpret(*rewrite(inexact_examples(), {}), matrix);
+  for (size_t k = 0; k < expected.size(); ++k)
+    for (int64_t i = 0; i < kMatrix.size(); ++i) EXPECT_NEAR(actual[k].number(i), expected[k].number(i), 1e-13) << k;
+}
+
+TEST(Rules, EachAppliesSomewhere) {
+  std::set<std::string_view> unseen;
+  for (const Rule& rule : all_rules()) unseen.insert(rule.name);
+  const RewriteOptions options{.on_rule = [&](std::string_view rule) { unseen.erase(rule); }};
+  for (const Region& example : {inexact_examples(), lapack_example()}) rewrite(example, options);
+  for (uint64_t seed = 0; seed < 2000 && !unseen.empty(); ++seed)
+    rewrite(random_program(seed, Flavor::Whole).module.main, options);
+  EXPECT_TRUE(unseen.empty()) << fmt::format("never applied: {}", unseen);
+}
+
+}  // namespace
+}  // namespace treadle::fuzz
