@@ -14,9 +14,9 @@
 namespace treadle::op {
 
 // Gives an op its name, its equality, and `fields(visit)`, which calls visit(names, attributes...).
-#define TREADLE_OP(Type, spelling, ...)                                            \
-  static constexpr std::string_view kName = spelling;                              \
-  bool operator==(const Type&) const = default;                                    \
+#define TREADLE_OP(Type, spelling, ...)               \
+  static constexpr std::string_view kName = spelling; \
+  bool operator==(const Type&) const = default;       \
   void fields(auto&& visit) const { visit(#__VA_ARGS__ __VA_OPT__(, ) __VA_ARGS__); }
 
 // Sources.

@@ -113,7 +113,8 @@ double decode_float(ElementType type, uint64_t bits) {
   const uint64_t hidden_bit = uint64_t{1} << format.mantissa_bits;
   const int exponent = static_cast<int>(magnitude >> format.mantissa_bits);
   const uint64_t significand = (magnitude & (hidden_bit - 1)) | (exponent ? hidden_bit : 0);
-  return sign * std::ldexp(static_cast<double>(significand), std::max(exponent, 1) - format.bias - format.mantissa_bits);
+  return sign *
+         std::ldexp(static_cast<double>(significand), std::max(exponent, 1) - format.bias - format.mantissa_bits);
 }
 
 uint64_t encode_float(ElementType type, double value) {
