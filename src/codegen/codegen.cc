@@ -14,6 +14,8 @@ namespace {
 
 // A module costs LLVM about as much as this many instructions, so smaller ones are not worth a thread.
 constexpr int64_t kModuleOverhead = 60;
+// Good register allocation takes more than linear time.
+constexpr size_t kLongestOptimised = 15'000;
 
 // Functions that are compiled together.
 struct Batch {
@@ -22,7 +24,9 @@ struct Batch {
   int64_t instructions = 0;
 };
 
-Effort effort_for(const kernel::Function& function) { return function.runs_once ? Effort::Quick : Effort::Full; }
+Effort effort_for(const kernel::Function& function) {
+  return function.runs_once || function.instructions.size() > kLongestOptimised ? Effort::Quick : Effort::Full;
+}
 
 // Deals the functions of one effort, largest first, to the batch that has least.
 void deal(std::span<const kernel::Function> functions, Effort effort, std::vector<Batch>& batches) {
