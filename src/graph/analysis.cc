@@ -21,6 +21,11 @@ void UseCounts::add(const Graph& graph) {
   }
 }
 
+bool is_any(const Node& node) {
+  return node.is<op::Reduce>() && binary_function(*node.regions[0]) == ScalarOp::Or &&
+         integer_splat(node.operands[1]) == 0;
+}
+
 std::optional<Tensor> neutral_element(const Graph& reducer) {
   const std::optional<ScalarOp> function = binary_function(reducer);
   const ElementType element = reducer.results()[0].element();

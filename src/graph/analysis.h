@@ -28,6 +28,9 @@ class UseCounts {
 const Tensor* splat_of(Value value);
 std::optional<int64_t> integer_splat(Value value);
 
+// Whether the node says if any element of its operand is true.
+bool is_any(const Node& node);
+
 // For a reducer in which using the initial value twice would show, the value that changes nothing.
 std::optional<Tensor> neutral_element(const Graph& reducer);
 

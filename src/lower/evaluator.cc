@@ -7,6 +7,16 @@
 
 namespace treadle {
 
+namespace {
+
+// An array made from scalars is one value in each lane. Asking if any is true leaves the lanes for the caller to ask.
+bool works_lane_by_lane(const Node& node) {
+  if (node.is<op::Constant>()) return node.types[0].size() == 1;
+  return node.is<op::Parameter, op::Elementwise, op::Reshape, op::Broadcast>() || is_any(node);
+}
+
+}  // namespace
+
 Evaluator::Evaluator(kernel::Builder& builder, const Schedule& schedule, bool strict, Site site, Locate locate)
     : builder_(builder),
       schedule_(schedule),
@@ -77,6 +87,7 @@ kernel::Value Evaluator::compute(Value value, const Point& point) {
     return convert(index, index.element(), value.element());
   }
   if (node.is<op::Reduce>()) return reduce(value, point);
+  if (node.is<op::While>()) return iterate(value, point);
   return choose(sources_of(node, point).data);
 }
 
@@ -85,10 +96,12 @@ kernel::Value Evaluator::at_where(kernel::Value condition, Value value, const Po
   if (costly == schedule_.costly_sides.end()) return at(value, point);
   // Others may need the inputs too, so they are computed outside the branch.
   int lanes = condition.lanes();
-  for (Value input : costly->second) lanes = std::max(lanes, at(input, point).lanes());
+  for (Value input : costly->second) lanes = std::max(lanes, at(input, input.rank() == 0 ? Point() : point).lanes());
   const kernel::Local result =
       builder_.local(builder_.splat(builder_.constant_bits(kernel::register_type(value.element()), 0), lanes));
+
   builder_.if_then(builder_.any(condition), [&] { result.set(at(value, point)); });
+
   return result.get();
 }
 
@@ -117,6 +130,28 @@ kernel::Value Evaluator::reduce(Value value, const Point& point) {
   return so_far[value.index];
 }
 
+kernel::Value Evaluator::iterate(Value value, const Point& point) {
+  const Node& loop = *value.node;
+  kernel::Values arguments;
+  int lanes = 1;
+  for (const Source& source : sources_of(loop, point).data)
+    lanes = std::max(lanes, arguments.emplace_back(at(source.value, source.at)).lanes());
+  std::vector<kernel::Local> state;
+  for (Value result : loop.results())
+    state.push_back(builder_.local(builder_.splat(arguments[result.index], result.rank() == 0 ? 1 : lanes)));
+
+  builder_.loop([&] {
+    for (size_t k = 0; k < state.size(); ++k) arguments[k] = state[k].get();
+    const kernel::Value goes_on = apply(*loop.regions[0], arguments)[0];
+    builder_.break_if(~builder_.any(goes_on.lanes() > 1 ? kernel::both(goes_on, indices_.mask()) : goes_on));
+    const kernel::Values next = apply(*loop.regions[1], arguments);
+    for (size_t k = 0; k < state.size(); ++k) state[k].set(next[k]);
+    builder_.return_if_stopped();
+  });
+  for (Value result : loop.results()) memo_[{result.id(), point}] = state[result.index].get();
+  return memo_.at({value.id(), point});
+}
+
 kernel::Values Evaluator::accumulate(const Node& reduction, kernel::Values so_far, const Point& point) {
   Source term{reduction.operands[0], point};
   const bool is_native_float = term.value.element() == ElementType::F32 || term.value.element() == ElementType::F64;
@@ -140,8 +175,7 @@ kernel::Values Evaluator::apply(const Graph& region, const kernel::Values& argum
     return found;
   };
   for (const Node* node : region.nodes()) {
-    const bool is_scalar = node->types.size() == 1 && node->types[0].size() == 1;
-    if (!is_scalar || !node->is<op::Parameter, op::Constant, op::Elementwise, op::Reshape, op::Broadcast>())
+    if (!works_lane_by_lane(*node))
       throw Unsupported(node->location, "{} is not supported inside the body of a reduction or scatter",
                         name_of(node->operation));
     kernel::Value& result = by_id[node->first_value_id];

@@ -26,7 +26,7 @@ class Evaluator {
   // To be called when a variable changes its meaning.
   void forget() { memo_.clear(); }
 
-  // Applies a region on scalars.
+  // Applies a region on scalars, or one of a pointwise loop.
   kernel::Values apply(const Graph& region, const kernel::Values& arguments);
   // One step of a reduction, which takes in the inputs at `point`.
   kernel::Values accumulate(const Node& reduction, kernel::Values so_far, const Point& point);
@@ -49,6 +49,7 @@ class Evaluator {
   kernel::Value at_where(kernel::Value condition, Value value, const Point& point);
   kernel::Value choose(std::span<const Source> sources);
   kernel::Value reduce(Value value, const Point& point);
+  kernel::Value iterate(Value value, const Point& point);
   kernel::Value elementwise(const Node& node, const kernel::Values& operands);
   kernel::Value convert(kernel::Value value, ElementType from, ElementType to);
 

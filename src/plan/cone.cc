@@ -50,8 +50,8 @@ std::optional<Values> Cones::inputs_of_costly_side(Value side, const Schedule& s
   Values inputs;
   int cost = 0;
   walk(side, costs::kLargestKernel, [&](Value next, bool is_private) {
-    const bool is_skippable =
-        is_private && next->is<op::Elementwise>() && !next->is(ScalarOp::Select) && schedule.home(next) == Home::Inline;
+    const bool is_skippable = is_private && next->is<op::Elementwise, op::While>() && !next->is(ScalarOp::Select) &&
+                              schedule.home(next) == Home::Inline;
     if (is_skippable)
       cost += costs::of(*next.node);
     else

@@ -1,7 +1,11 @@
 #include "plan/costs.h"
 
+#include "graph/analysis.h"
+
 namespace treadle::costs {
 namespace {
+
+constexpr int kLoopOverhead = 100;
 
 int rounding(ElementType element) {
   if (!is(element, kFloat) || bit_width(element) >= 32) return 0;
@@ -29,6 +33,8 @@ int of(const Node& node) {
     return info(elementwise->function).cost + rounding(node.operands.back().element()) + rounding(elementwise->result);
   if (node.is<op::Iota, op::Pad, op::DynamicUpdateSlice>()) return 2;
   if (node.is<op::Gather>()) return 8;
+  // As much as makes it worth skipping and not worth repeating; its trips are counted apart.
+  if (node.is<op::While>()) return kLoopOverhead + of(*node.regions[1]);
   if (node.is<op::Concatenate>()) return 2 * static_cast<int>(std::min<size_t>(node.operands.size() - 1, 8));
   if (node.is<op::Reduce, op::Cumulative, op::Scatter>()) return of(*node.regions[0]);
   return 0;
@@ -38,6 +44,11 @@ int of(const Graph& region) {
   int cost = 0;
   for (const Node* node : region.nodes()) cost += of(*node);
   return cost;
+}
+
+double trips(const Node& loop) {
+  const auto counter = find_counter(loop);
+  return counter ? static_cast<double>(counter->trips) : kUnknownTrips;
 }
 
 bool suits_scalars(const Node& node, double elements) {

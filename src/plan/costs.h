@@ -35,6 +35,7 @@ inline int64_t working_width(ElementType element) {
 // One element of the node's own work, without that of its operands.
 int of(const Node& node);
 int of(const Graph& region);
+double trips(const Node& loop);
 // Whether computing this many elements one by one beats a vector kernel and the trip through memory.
 bool suits_scalars(const Node& node, double elements);
 // The time to compile a loop's regions and to run them a few dozen times.

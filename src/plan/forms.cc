@@ -2,6 +2,7 @@
 
 #include "graph/analysis.h"
 #include "plan/costs.h"
+#include "plan/pointwise_loops.h"
 
 namespace treadle {
 namespace {
@@ -71,9 +72,11 @@ View view_of(Value operand, Point at, ElementType accumulator, Sources& sources)
 }  // namespace
 
 std::vector<Form> find_forms(const Graph& graph, int64_t register_limit) {
+  const std::vector<int> uses = count_uses(graph);
   std::vector<Form> forms;
   std::vector<int> overlays(graph.nodes().size());
   const auto form_of = [&](const Node& node) {
+    if (node.is<op::While>() && is_pointwise_loop(node, uses)) return Form::Fusible;
     if (node.is<op::While, op::Case, op::CustomCall>()) return Form::Opaque;
     const int64_t size = node.types[0].size();
     if (node.is<op::Parameter, op::Constant>() || size == 0) return Form::Given;

@@ -121,10 +121,7 @@ class Fuser {
         }
         break;
       case Form::Renaming:
-      case Form::Fusible:
-        for (Value result : node.results())
-          if (!reads_[result.id()].empty()) place_fusible(result);
-        break;
+      case Form::Fusible: place_results(node); break;
       case Form::InPlace: place_update(node); break;
       case Form::Folding: {
         const Output output{node.is<op::Reduce>() ? Output::Kind::Reduce : Output::Kind::Cumulative, Reason::Reduction,
@@ -167,7 +164,7 @@ class Fuser {
     const int repeats = value->is<op::Reduce>() ? static_cast<int>(product(reduced_extents(*value.node))) : 1;
     account(step, value, at, costs::of(*value.node) * repeats);
     Nest& nest = steps()[step].nest;
-    if (value->is<op::Elementwise, op::Reduce>()) nest.inlined.emplace_back(value.node, variables_of(at));
+    if (value->is<op::Elementwise, op::Reduce, op::While>()) nest.inlined.emplace_back(value.node, variables_of(at));
     if (const auto* iota = value->as<op::Iota>()) nest.counted.push_back(at[iota->dim]);
     add_reads(step, sources_of(*value.node, at), depth + 1);
   }
@@ -194,6 +191,20 @@ class Fuser {
       add_reads(step, effect_of(output, at).sources);
     }
     return step;
+  }
+
+  void place_results(const Node& node) {
+    Values results = node.results();
+    std::erase_if(results, [&](Value result) { return reads_[result.id()].empty(); });
+    std::optional<int> shared;
+    // A loop runs once for all its results. If its length depends on the data, it must not run on points outside them.
+    const bool is_stored = node.is<op::While>() && (results.size() > 1 || is_any(*node.regions[0]->results()[0].node));
+    for (Value result : results) {
+      if (is_stored)
+        shared = add_output({Output::Kind::Map, Reason::CostlyToRecompute, result}, shared, Home::Memory);
+      else
+        place_fusible(result);
+    }
   }
 
   void place_fusible(Value value) {
@@ -308,9 +319,7 @@ class Fuser {
   void place_loop(int step) {
     Step& loop = steps()[step];
     const Node& node = *loop.node;
-    const auto counter = find_counter(node);
-    Context inner{context_.repeats * (counter ? static_cast<double>(counter->trips) : costs::kUnknownTrips),
-                  context_.register_limit, node.types.size()};
+    Context inner{context_.repeats * costs::trips(node), context_.register_limit, node.types.size()};
     if (schedule_.in_loop) {
       loop.regions = fuse_regions(node, inner);
     } else {

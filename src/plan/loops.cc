@@ -56,7 +56,17 @@ class LoopChooser {
     return target.stride(a) == 0 || (looked_up & only(a));
   }
 
-  bool is_hot() const { return points() * schedule_.repeats >= kLeastHotPoints; }
+  // What the loops inside the body add to each point.
+  double repeated_cost() const {
+    double cost = 0;
+    for (const auto& [node, variables] : nest_.inlined)
+      cost += node->is<op::While>() ? costs::trips(*node) * costs::of(*node->regions[1]) : 0;
+    return cost;
+  }
+
+  bool is_hot() const {
+    return (points() + points() * repeated_cost() / nest_.cost) * schedule_.repeats >= kLeastHotPoints;
+  }
   double points() const { return static_cast<double>(product(nest_.domain)); }
 
   // How many copies unrolling makes of something that depends on these axes.
@@ -157,7 +167,7 @@ class LoopChooser {
       sequential |= only(s);
       run_length *= static_cast<double>(s == a ? ceil_div(axis(s).extent, lanes) : axis(s).extent);
     }
-    auto cost = static_cast<double>(body_cost());
+    auto cost = static_cast<double>(body_cost()) + repeated_cost();
     const int blocked = blocked_axis_for(a);
     for (const Touch& touch : footprint_.touches) {
       double each = a == kNoAxis ? 1 : access_cost(touch, a, lanes);
@@ -220,6 +230,8 @@ class LoopChooser {
         nest_.inlined, [](const auto& op) { return costs::of(*op.first) > info(ScalarOp::Rsqrt).cost; });
     if (has_long_chain && body_cost() <= kLongestInterleaved && loops_.work * schedule_.repeats > kLeastInterleavedWork)
       copies = std::max<int64_t>(copies, 2);
+
+    if (repeated_cost() > 0) copies = std::clamp<int64_t>(2 * kLongestInterleaved / body_cost(), 1, 4);
 
     const int lanes = loops_.lanes;
     if (copies >= 3 && along.extent == 3 * int64_t{lanes} && !along.is_sequential && !along.is_pinned)

@@ -126,6 +126,9 @@ Sources sources_of(const Node& node, const Point& at) {
   std::visit(
       Overloaded{
           [&](const op::Iota&) {},
+          [&](const op::While&) {
+            for (Value operand : node.operands) sources.data.push_back({operand, operand.rank() == 0 ? Point() : at});
+          },
           [&](const op::Elementwise&) {
             for (Value operand : node.operands) sources.data.push_back({operand, at});
           },

@@ -15,8 +15,8 @@ struct Source {
 };
 
 struct Sources {
-  // Movement: the first whose conditions hold. Elementwise: the operands. Reduce: the initial values, then the
-  // inputs for each reduced position in turn.
+  // Movement: the first whose conditions hold. Elementwise, or a pointwise loop: the operands. Reduce: the initial
+  // values, then the inputs for each reduced position in turn.
   std::vector<Source> data;
   // What the lookups in those points read. A lookup's table is the id of its value.
   std::vector<Source> indices;

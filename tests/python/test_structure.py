@@ -263,3 +263,24 @@ def test_attention_never_stores_its_scores(plan, heads, length):
 
     report = plan(attention, *(normal(heads, length, 16, dtype=np.float32, seed=seed) for seed in range(3)))
     assert (report["kernels"], report["temp_bytes"]) == (1, 0)
+
+
+def newton(v):
+    return lax.fori_loop(0, 300, lambda _, e: e - (e - 0.3 * jnp.sin(e) - v) / 2, v)
+
+
+def collatz(v):
+    step = lambda s: (jnp.where(s[0] % 2 == 0, s[0] // 2, 3 * s[0] + 1), s[1] + 1, jnp.maximum(s[0], s[2]))
+    return lax.while_loop(lambda s: s[0] != 1, step, (jnp.abs(v * 99).astype(int) + 1, 0, 0))[1:]
+
+
+@pytest.mark.parametrize("one", [newton, collatz, lambda v: lax.cond(v > 2, newton, jnp.negative, v)])
+def test_a_loop_under_vmap_runs_inside_one_kernel(plan, one):
+    report = plan(jax.vmap(jax.vmap(one)), normal(7, 143))
+    assert (report["kernels"], report["kernels_in_loops"], report["temp_bytes"]) == (1, 0, 0)
+
+
+def test_a_loop_under_vmap_never_runs_on_padding(plan):
+    # It would not end on a zero.
+    halve = lambda n: lax.while_loop(lambda n: n % 2 == 0, lambda n: n // 2, n)
+    assert plan(lambda n: jnp.pad(jax.vmap(halve)(n), 5), np.arange(1, 200))["kernels"] == 2
