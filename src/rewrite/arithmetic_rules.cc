@@ -64,6 +64,20 @@ Rewritten small_power(const op::Elementwise& op, const Match& match) {
   return {};
 }
 
+Rewritten power_by_square_root(const op::Elementwise& op, const Match& match) {
+  const double exponent = op.function == Power ? number(match.operand(1)).value_or(0) : 0;
+  const Value base = match.operand(0);
+  if ((std::abs(exponent) != 0.5 && std::abs(exponent) != 1.5) || !is_native_float(base) || match.options.strict)
+    return {};
+  Builder& builder = match.builder;
+  // Unlike a square root, a power takes -0 and -infinity for their magnitudes.
+  const Value magnitude = builder.apply(Abs, {base});
+  const Value is_infinite = builder.apply(Equal, {magnitude, builder.scalar(base.element(), INFINITY)});
+  Value power = builder.apply(Abs, {builder.apply(Sqrt, {builder.select(is_infinite, magnitude, base)})});
+  if (std::abs(exponent) == 1.5) power = builder.apply(Multiply, {power, magnitude});
+  return exponent > 0 ? power : builder.apply(Divide, {builder.scalar(base.element(), 1), power});
+}
+
 Rewritten undone(const op::Elementwise& op, const Match& match) {
   const Value operand = match.operand(0);
   if ((op.function == Convert || op.function == Bitcast) && operand.element() == op.result) return operand;
@@ -102,6 +116,7 @@ constexpr Rule kRules[] = {
     {"neutral-operand", on<op::Elementwise, neutral_operand>},
     {"divide-by-constant", on<op::Elementwise, divide_by_constant>},
     {"small-power", on<op::Elementwise, small_power>},
+    {"power-by-square-root", on<op::Elementwise, power_by_square_root>},
     {"undone", on<op::Elementwise, undone>},
     {"known-select", on<op::Elementwise, known_select>},
     {"before-broadcast", on<op::Elementwise, before_broadcast>},

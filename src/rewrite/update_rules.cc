@@ -113,8 +113,8 @@ Rewritten add_of_sparse(const Match& match) {
   return sum ? sum : add_sparse(match.builder, match.operand(1), match.operand(0));
 }
 
-// The scatter, without the updates of those batches in which `condition` is not `wanted`.
-Value scatter_where(Builder& builder, Value condition, bool wanted, const Node& scatter) {
+// A scatter's indices, put out of bounds in those batches in which `condition` is not `wanted`.
+Value indices_where(Builder& builder, Value condition, bool wanted, const Node& scatter) {
   const op::IndexingDims& indexing = scatter.as<op::Scatter>()->indexing;
   const Value indices = scatter.operands[1];
   const auto* broadcast = condition->as<op::Broadcast>();
@@ -126,28 +126,45 @@ Value scatter_where(Builder& builder, Value condition, bool wanted, const Node& 
     mapping.push_back(indexing.index_batch_dims[batch - indexing.array_batch_dims.begin()]);
   }
   const Value outside = builder.integer(indices.element(), -1);
-  const Value masked = builder.select(builder.broadcast(condition->operands[0], indices.dims(), mapping),
-                                      wanted ? indices : outside, wanted ? outside : indices);
-  return builder.add(op::Scatter{indexing, false, false}, {scatter.operands[0], masked, scatter.operands[2]},
-                     scatter.regions)[0];
+  return builder.select(builder.broadcast(condition->operands[0], indices.dims(), mapping), wanted ? indices : outside,
+                        wanted ? outside : indices);
 }
 
+// Whether `updated` is `array` after a few updates.
+bool is_update_of(Value updated, Value array) {
+  constexpr int kMostUpdates = 16;
+  for (int count = 0;
+       count < kMostUpdates && updated->is<op::Scatter, op::DynamicUpdateSlice>() && updated->types.size() == 1;
+       ++count) {
+    updated = updated->operands[0];
+    if (updated == array) return true;
+  }
+  return false;
+}
+
+// The select goes inside the last update, and so on down to the array itself.
 Rewritten select_of_update(const Match& match) {
   if (!match.node.is(Select)) return {};
   Builder& builder = match.builder;
-  for (bool wanted : {true, false}) {
-    const Value updated = match.operand(wanted ? 1 : 2), array = match.operand(wanted ? 2 : 1);
-    if (updated->operands.empty() || updated->operands[0] != array) continue;
-    if (updated->is<op::Scatter>() && updated->types.size() == 1)
-      return scatter_where(builder, match.operand(0), wanted, *updated.node);
-    if (!updated->is<op::DynamicUpdateSlice>()) continue;
-    const Values start = starts_of(*updated.node);
-    const Value part = updated->operands[1], old = builder.dynamic_slice(array, start, part.dims());
-    const Value condition = builder.dynamic_slice(match.operand(0), start, part.dims());
-    return builder.dynamic_update_slice(array, builder.select(condition, wanted ? part : old, wanted ? old : part),
-                                        start);
+  const Value condition = match.operand(0);
+  const bool wanted = is_update_of(match.operand(1), match.operand(2));
+  const Value updated = match.operand(wanted ? 1 : 2), array = match.operand(wanted ? 2 : 1);
+  if (!is_update_of(updated, array)) return {};
+  const auto choose = [&](Value where, Value changed, Value old) {
+    return builder.select(where, wanted ? changed : old, wanted ? old : changed);
+  };
+
+  if (const auto* scatter = updated->as<op::Scatter>()) {
+    const Value indices = indices_where(builder, condition, wanted, *updated.node);
+    if (!indices) return {};
+    return builder.add(op::Scatter{scatter->indexing, false, false},
+                       {choose(condition, updated->operands[0], array), indices, updated->operands[2]},
+                       updated->regions);
   }
-  return {};
+  const Values start = starts_of(*updated.node);
+  const Value before = choose(condition, updated->operands[0], array), part = updated->operands[1];
+  const auto window = [&](Value whole) { return builder.dynamic_slice(whole, start, part.dims()); };
+  return builder.dynamic_update_slice(before, choose(window(condition), part, window(before)), start);
 }
 
 constexpr Rule kRules[] = {

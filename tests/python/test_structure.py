@@ -118,7 +118,7 @@ def read_then_shift(rows):
 
 def ragged_under_vmap(rows):
     def one(count, row):
-        return lax.while_loop(lambda s: s[0] < count, lambda s: (s[0] + 1, s[1].at[s[0]].mul(2)), (0, row))[1]
+        return lax.while_loop(lambda s: s[0] < count, lambda s: (s[0] + 1, s[1].at[s[0]].mul(2).at[s[0] + 1].add(1)), (0, row))[1]
 
     return jax.vmap(one)(jnp.arange(80) % 20, rows.T)
 
