@@ -15,7 +15,13 @@ bool is_much_smaller(Value a, Value b) { return a.type().size() < b.type().size(
 
 }  // namespace
 
-Cones::Cones(const Graph& graph, const std::vector<Form>& forms) : forms_(forms), uses_(count_uses(graph)) {}
+Cones::Cones(const Graph& graph, const std::vector<Form>& forms) : forms_(forms), uses_(count_uses(graph)) {
+  for (const Node* node : graph.nodes()) {
+    int64_t largest = 0;
+    for (Value operand : node->operands) largest = std::max(largest, source_sizes_[operand.id()]);
+    for (Value result : node->results()) source_sizes_.push_back(is_fusible(result) ? largest : result.type().size());
+  }
+}
 
 void Cones::walk(Value root, int most_visits, FunctionRef<bool(Value, bool)> visit) const {
   // With the number of its uses that have been seen.
@@ -39,7 +45,7 @@ Cone Cones::exclusive(Value value) const {
     const double share = std::min(static_cast<double>(counted.type().size()) / size, double{costs::kUnrolledReduction});
     const bool is_computed = is_private && !is_broadcast && is_fusible(next);
     cone.cost += is_computed ? share * costs::of(*next.node) : 1;
-    if (!is_computed && !is_broadcast) cone.traffic += costs::traffic(value);
+    if (!is_computed && source_sizes_[next.id()] >= value.type().size() / 8) cone.traffic += costs::traffic(value);
     return is_computed;
   });
   return cone;

@@ -30,7 +30,9 @@ class Cones {
   }
 
   const std::vector<Form>& forms_;
+  // By value id.
   std::vector<int> uses_;
+  Dims source_sizes_;  // Of the largest array that is stored in any case, and that fusible ops make the value from.
 };
 
 }  // namespace treadle

@@ -24,7 +24,7 @@ inline constexpr double kUnknownTrips = 1000;
 // Writing one vector of the value, or reading it for the first time in a kernel.
 inline double traffic(Value value) {
   if (value.type().bytes() <= kCachedBytes) return 1.5;
-  return value.type().bytes() <= kLastLevelBytes ? 8 : 16;
+  return value.type().bytes() <= kLastLevelBytes ? 8 : 28;
 }
 
 // The bytes that an element takes while it is computed on.

@@ -67,15 +67,21 @@ Rewritten small_power(const op::Elementwise& op, const Match& match) {
 Rewritten power_by_square_root(const op::Elementwise& op, const Match& match) {
   const double exponent = op.function == Power ? number(match.operand(1)).value_or(0) : 0;
   const Value base = match.operand(0);
-  if ((std::abs(exponent) != 0.5 && std::abs(exponent) != 1.5) || !is_native_float(base) || match.options.strict)
-    return {};
+  if ((std::abs(exponent) != 0.5 && std::abs(exponent) != 1.5) || !is_native_float(base)) return {};
+  if (match.options.strict || !match.options.has_fma) return {};
   Builder& builder = match.builder;
   // Unlike a square root, a power takes -0 and -infinity for their magnitudes.
   const Value magnitude = builder.apply(Abs, {base});
   const Value is_infinite = builder.apply(Equal, {magnitude, builder.scalar(base.element(), INFINITY)});
-  Value power = builder.apply(Abs, {builder.apply(Sqrt, {builder.select(is_infinite, magnitude, base)})});
-  if (std::abs(exponent) == 1.5) power = builder.apply(Multiply, {power, magnitude});
-  return exponent > 0 ? power : builder.apply(Divide, {builder.scalar(base.element(), 1), power});
+  const Value root = builder.apply(Abs, {builder.apply(Sqrt, {builder.select(is_infinite, magnitude, base)})});
+  const Value power = std::abs(exponent) == 1.5 ? builder.apply(Multiply, {root, magnitude}) : root;
+  if (exponent > 0) return power;
+  const Value inverse = builder.apply(Divide, {builder.scalar(base.element(), 1), power});
+  if (exponent == -0.5) return inverse;
+  // Three roundings would be more than 2 ulp, so that of the product is taken out again.
+  const Value excess = builder.apply(MultiplyAdd, {builder.apply(Negate, {root}), magnitude, power});
+  const Value refined = builder.apply(MultiplyAdd, {builder.apply(Multiply, {excess, inverse}), inverse, inverse});
+  return builder.select(builder.apply(IsFinite, {refined}), refined, inverse);
 }
 
 Rewritten undone(const op::Elementwise& op, const Match& match) {
