@@ -7,16 +7,6 @@
 
 namespace treadle {
 
-namespace {
-
-// An array made from scalars is one value in each lane. Asking if any is true leaves the lanes for the caller to ask.
-bool works_lane_by_lane(const Node& node) {
-  if (node.is<op::Constant>()) return node.types[0].size() == 1;
-  return node.is<op::Parameter, op::Elementwise, op::Reshape, op::Broadcast>() || is_any(node);
-}
-
-}  // namespace
-
 Evaluator::Evaluator(kernel::Builder& builder, const Schedule& schedule, bool strict, Site site, Locate locate)
     : builder_(builder),
       schedule_(schedule),
@@ -131,25 +121,45 @@ kernel::Value Evaluator::reduce(Value value, const Point& point) {
 }
 
 kernel::Value Evaluator::iterate(Value value, const Point& point) {
-  const Node& loop = *value.node;
-  kernel::Values arguments;
-  int lanes = 1;
-  for (const Source& source : sources_of(loop, point).data)
-    lanes = std::max(lanes, arguments.emplace_back(at(source.value, source.at)).lanes());
+  kernel::Values operands;
+  for (const Source& source : sources_of(*value.node, point).data) operands.push_back(at(source.value, source.at));
+  const kernel::Values results = run_loop(*value.node, std::move(operands));
+  for (Value result : value->results()) memo_[{result.id(), point}] = results[result.index];
+  return results[value.index];
+}
+
+// Each lane keeps its state from when its own condition first fails.
+kernel::Values Evaluator::run_loop(const Node& loop, kernel::Values arguments) {
+  const int lanes = std::ranges::max(arguments, {}, &kernel::Value::lanes).lanes();
+  const bool has_arrays = std::ranges::any_of(loop.types, &TensorType::rank);  // Then its scalars serve all lanes.
   std::vector<kernel::Local> state;
   for (Value result : loop.results())
-    state.push_back(builder_.local(builder_.splat(arguments[result.index], result.rank() == 0 ? 1 : lanes)));
+    state.push_back(
+        builder_.local(builder_.splat(arguments[result.index], has_arrays && result.rank() == 0 ? 1 : lanes)));
+  const auto read_state = [&] { std::ranges::transform(state, arguments.begin(), &kernel::Local::get); };
 
   builder_.loop([&] {
-    for (size_t k = 0; k < state.size(); ++k) arguments[k] = state[k].get();
+    read_state();
     const kernel::Value goes_on = apply(*loop.regions[0], arguments)[0];
     builder_.break_if(~builder_.any(goes_on.lanes() > 1 ? kernel::both(goes_on, indices_.mask()) : goes_on));
     const kernel::Values next = apply(*loop.regions[1], arguments);
-    for (size_t k = 0; k < state.size(); ++k) state[k].set(next[k]);
+    for (size_t k = 0; k < state.size(); ++k)
+      state[k].set(has_arrays ? next[k] : select(goes_on, next[k], arguments[k]));
     builder_.return_if_stopped();
   });
-  for (Value result : loop.results()) memo_[{result.id(), point}] = state[result.index].get();
-  return memo_.at({value.id(), point});
+  read_state();
+  arguments.resize(state.size());
+  return arguments;
+}
+
+kernel::Values Evaluator::run_every_branch(const Node& node, const kernel::Values& operands) {
+  const kernel::Values arguments(operands.begin() + 1, operands.end());
+  kernel::Values results = apply(*node.regions.back(), arguments);
+  for (size_t branch = 0; branch + 1 < node.regions.size(); ++branch) {
+    const kernel::Values taken = apply(*node.regions[branch], arguments);
+    for (size_t i = 0; i < results.size(); ++i) results[i] = select(equal(operands[0], branch), taken[i], results[i]);
+  }
+  return results;
 }
 
 kernel::Values Evaluator::accumulate(const Node& reduction, kernel::Values so_far, const Point& point) {
@@ -174,19 +184,19 @@ kernel::Values Evaluator::apply(const Graph& region, const kernel::Values& argum
     for (Value value : values) found.push_back(by_id[value.id()]);
     return found;
   };
-  for (const Node* node : region.nodes()) {
-    if (!works_lane_by_lane(*node))
-      throw Unsupported(node->location, "{} is not supported inside the body of a reduction or scatter",
-                        name_of(node->operation));
-    kernel::Value& result = by_id[node->first_value_id];
-    if (const auto* parameter = node->as<op::Parameter>())
-      result = arguments[parameter->position];
-    else if (const auto* literal = node->as<op::Constant>())
-      result = constant(literal->value);
-    else
-      result =
-          node->is<op::Elementwise>() ? elementwise(*node, looked_up(node->operands)) : by_id[node->operands[0].id()];
-  }
+  const auto results_of = [&](const Node& node) -> kernel::Values {
+    if (const auto* parameter = node.as<op::Parameter>()) return {arguments[parameter->position]};
+    if (const auto* literal = node.as<op::Constant>(); literal && node.types[0].size() == 1)
+      return {constant(literal->value)};
+    if (node.is<op::Elementwise>()) return {elementwise(node, looked_up(node.operands))};
+    // An array made from scalars is one value in each lane. Whether any is true is left for the loop to ask.
+    if (node.is<op::Reshape, op::Broadcast>() || is_any(node)) return {by_id[node.operands[0].id()]};
+    if (node.is<op::While>()) return run_loop(node, looked_up(node.operands));
+    if (node.is<op::Case>()) return run_every_branch(node, looked_up(node.operands));
+    throw Unsupported(node.location, "{} is not supported inside the body of a reduction or scatter",
+                      name_of(node.operation));
+  };
+  for (const Node* node : region.nodes()) std::ranges::copy(results_of(*node), by_id.begin() + node->first_value_id);
   return looked_up(region.results());
 }
 

@@ -50,6 +50,8 @@ class Evaluator {
   kernel::Value choose(std::span<const Source> sources);
   kernel::Value reduce(Value value, const Point& point);
   kernel::Value iterate(Value value, const Point& point);
+  kernel::Values run_loop(const Node& loop, kernel::Values arguments);
+  kernel::Values run_every_branch(const Node& node, const kernel::Values& operands);
   kernel::Value elementwise(const Node& node, const kernel::Values& operands);
   kernel::Value convert(kernel::Value value, ElementType from, ElementType to);
 

@@ -95,7 +95,7 @@ def test_a_loop_over_small_arrays_is_straight_code(plan):
 
 def test_invariants_are_hoisted(plan):
     report = plan(
-        lambda w, x: lax.fori_loop(0, 1000, lambda _, x: x / 2 + jnp.cumsum(jnp.tanh(w)), x), normal(500), normal(500)
+        lambda w, x: lax.fori_loop(0, 1000, lambda _, x: x[::-1] / 2 + jnp.cumsum(jnp.tanh(w)), x), normal(500), normal(500)
     )
     assert report["kernels_in_loops"] == 1
     assert not any("cumulative" in str(step) for step in report["steps"] if step["depth"] > 0)

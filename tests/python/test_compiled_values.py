@@ -1,4 +1,4 @@
-"""Rewrites of default arithmetic keep its special values and its accuracy."""
+"""Values of compiled code against NumPy, in corners that the random programs do not reach."""
 
 import jax
 import numpy as np
@@ -18,3 +18,13 @@ def test_constant_powers(dtype, exponent):
     x = np.exp(np.random.default_rng(0).uniform(-20, 20, 100_000)).astype(dtype)
     exact = x.astype(np.longdouble) ** exponent
     assert (np.abs(np.asarray(power(x)) - exact) / np.spacing(exact.astype(dtype))).max() < 2
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_reducer_may_loop_and_branch(axis):
+    def gcd(a, b):
+        ordered = lax.cond(a < b, lambda: (b, a), lambda: (a, b))
+        return lax.while_loop(lambda s: s[1] != 0, lambda s: (s[1], lax.rem(*s)), ordered)[0]
+
+    x = np.random.default_rng(0).integers(1, 9, (37, 21)) * np.outer(np.arange(1, 38), np.arange(1, 22))
+    np.testing.assert_array_equal(lax.reduce(x, np.int64(0), gcd, (axis,)), np.gcd.reduce(x, axis))
