@@ -32,9 +32,7 @@ include(cmake/Llvm.cmake)
 
 # A folder may use only the folders that its own CMakeLists.txt names.
 foreach(layer support graph index kernel runtime interp import rewrite plan lower codegen compiler pjrt cli library)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
-    add_subdirectory(src/${layer})
-  endif()
+  add_subdirectory(src/${layer})
 endforeach()
 
 if(TREADLE_TESTS)

@@ -101,6 +101,7 @@ void Outputs::store(const Output& output, const std::vector<Update>& updates) {
   const Values written = output.written();
   for (size_t i = 0; i < written.size(); ++i) {
     std::vector<Write> writes;
+    writes.reserve(updates.size());
     for (const Update& update : updates) writes.push_back({update.target.at, update.values[i]});
     evaluator_.accesses().store(written[i], writes);
   }

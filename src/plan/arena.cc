@@ -36,8 +36,8 @@ class Heap {
 
   void free(int64_t offset, int64_t bytes) {
     if (gaps_.contains(offset + bytes)) bytes += remove(offset + bytes);
-    if (auto before = gaps_.lower_bound(offset);
-        before != gaps_.begin() && (--before)->first + before->second == offset) {
+    if (const auto before = std::make_reverse_iterator(gaps_.lower_bound(offset));
+        before != gaps_.rend() && before->first + before->second == offset) {
       offset = before->first;
       bytes += remove(offset);
     }

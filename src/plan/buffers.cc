@@ -216,6 +216,7 @@ class Placer {
     const int64_t start = clock_;
     const int first_inner = static_cast<int>(memory_.buffers.size());
     std::vector<Scope> branches;
+    branches.reserve(step.regions.size());
     for (Schedule& branch : step.regions) branches.push_back(walk(branch, given));
 
     for (Value result : step.node->results()) {

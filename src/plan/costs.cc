@@ -17,11 +17,12 @@ double scalar_instructions(const Step& step) {
   const int64_t points = product(step.nest.domain);
   // Outside a vector, movement costs nothing unless it goes through memory.
   int64_t count = output.kind == Output::Kind::Map ? 0 : 2 * points;
-  std::unordered_map<const Node*, int64_t> elements;
-  for (const auto& [node, variables] : step.nest.inlined) elements[node] += points;
-  for (const auto& [node, computed] : elements) {
+  std::unordered_map<const Node*, int64_t> computed;
+  for (const auto& [node, variables] : step.nest.inlined) {
+    const int64_t fresh = std::min(points, node->types[0].size() - computed[node]);
+    computed[node] += fresh;
     const int64_t repeats = node->is<op::Reduce>() ? product(reduced_extents(*node)) : 1;
-    count += std::min(computed, node->types[0].size()) * repeats * of(*node);
+    count += fresh * repeats * of(*node);
   }
   return static_cast<double>(count);
 }

@@ -312,6 +312,7 @@ class Fuser {
 
   std::vector<Schedule> fuse_regions(const Node& node, const Context& context) const {
     std::vector<Schedule> regions;
+    regions.reserve(node.regions.size());
     for (const Region& region : node.regions) regions.push_back(Fuser(*region, options_, context).run());
     return regions;
   }

@@ -301,6 +301,7 @@ class LoopChooser {
     const int v = loops_.vector_axis;
     if (v == kNoAxis || !is_hot()) return;
     std::vector<Range> interior;
+    interior.reserve(footprint_.axes.size());
     for (const Axis& each : footprint_.axes) interior.push_back({0, each.extent - 1});
     const std::vector<Range> whole = interior;
 

@@ -90,8 +90,8 @@ class Orderer {
   // Takes steps by rank, except that one which waits for a reader goes last, and one that frees memory goes first.
   Order run(const Dims& ranks) const {
     std::vector<Task> tasks = tasks_;
-    std::vector<size_t> unread;
-    for (const std::vector<int>& readers : readers_) unread.push_back(readers.size());
+    std::vector<size_t> unread(readers_.size());
+    std::ranges::transform(readers_, unread.begin(), std::ranges::size);
     const auto freed_by = [&](int s) {
       int64_t freed = 0;
       for (int id : tasks[s].held) freed += unread[id] == 1 ? bytes(id) : 0;

@@ -78,6 +78,7 @@ bool works_by_rows(const Step& step, int leading_dims) {
 std::vector<Use> uses_of(const Step& step) {
   if (step.kind != Step::Kind::Contraction || !works_by_rows(step, 0)) return step.reads;
   std::vector<Use> uses;
+  uses.reserve(step.views.size());
   for (const auto& [stored, position] : step.views)
     uses.push_back({without_reshapes(stored), unflatten(position, without_reshapes(stored).dims())});
   return uses;

@@ -24,6 +24,7 @@ Region inexact_examples() {
                   with(Power, 2),
                   with(Power, 3),
                   with(Power, -1),
+                  with(Power, -1.5),
                   builder.add(op::Cholesky{true}, x),
                   builder.add(op::TriangularSolve{true, true}, {x[0], x[0]})};
   });
@@ -40,7 +41,7 @@ Region lapack_example() {
 TEST(Rules, KeepTheValuesOfInexactExamples) {
   const std::array matrix{tensor_of(kMatrix, [](int64_t i) { return i % 4 == 0 ? 4.7 : 0.3; })};
   const std::vector<Tensor> expected = interpret(*inexact_examples(), matrix);
-  const std::vector<Tensor> actual = interpret(*rewrite(inexact_examples(), {}), matrix);
+  const std::vector<Tensor> actual = interpret(*rewrite(inexact_examples(), {.has_fma = true}), matrix);
   for (size_t k = 0; k < expected.size(); ++k)
     for (int64_t i = 0; i < kMatrix.size(); ++i) EXPECT_NEAR(actual[k].number(i), expected[k].number(i), 1e-13) << k;
 }
@@ -48,7 +49,7 @@ TEST(Rules, KeepTheValuesOfInexactExamples) {
 TEST(Rules, EachAppliesSomewhere) {
   std::set<std::string_view> unseen;
   for (const Rule& rule : all_rules()) unseen.insert(rule.name);
-  const RewriteOptions options{.on_rule = [&](std::string_view rule) { unseen.erase(rule); }};
+  const RewriteOptions options{.has_fma = true, .on_rule = [&](std::string_view rule) { unseen.erase(rule); }};
   for (const Region& example : {inexact_examples(), lapack_example()}) rewrite(example, options);
   for (uint64_t seed = 0; seed < 2000 && !unseen.empty(); ++seed)
     rewrite(random_program(seed, Flavor::Whole).module.main, options);
