@@ -13,8 +13,9 @@
 namespace treadle {
 namespace {
 
-// Handing a run to the queue and its result back wakes two threads, which takes up to a tenth of this.
-constexpr double kQueueingPaysFromSeconds = 1e-3;
+// Handing a run to the queue and its result back wakes two threads, which in a virtual machine can take a tenth of
+// this.
+constexpr double kQueueingPaysFromSeconds = 4e-3;
 
 // The runs in the queue. Their results are allocated already, so a caller may get only so far ahead.
 class Backlog {

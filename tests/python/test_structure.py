@@ -95,7 +95,9 @@ def test_a_loop_over_small_arrays_is_straight_code(plan):
 
 def test_invariants_are_hoisted(plan):
     report = plan(
-        lambda w, x: lax.fori_loop(0, 1000, lambda _, x: x[::-1] / 2 + jnp.cumsum(jnp.tanh(w)), x), normal(500), normal(500)
+        lambda w, x: lax.fori_loop(0, 1000, lambda _, x: x[::-1] / 2 + jnp.cumsum(jnp.tanh(w)), x),
+        normal(500),
+        normal(500),
     )
     assert report["kernels_in_loops"] == 1
     assert not any("cumulative" in str(step) for step in report["steps"] if step["depth"] > 0)
@@ -118,7 +120,9 @@ def read_then_shift(rows):
 
 def ragged_under_vmap(rows):
     def one(count, row):
-        return lax.while_loop(lambda s: s[0] < count, lambda s: (s[0] + 1, s[1].at[s[0]].mul(2).at[s[0] + 1].add(1)), (0, row))[1]
+        return lax.while_loop(
+            lambda s: s[0] < count, lambda s: (s[0] + 1, s[1].at[s[0]].mul(2).at[s[0] + 1].add(1)), (0, row)
+        )[1]
 
     return jax.vmap(one)(jnp.arange(80) % 20, rows.T)
 
