@@ -79,7 +79,15 @@ def test_older_bytecode(cli, version):
     np.testing.assert_allclose(result, np.where(mask, np.exp(x[i]), x[:3] @ x.T @ x), rtol=1e-5)
 
 
-FLOAT8 = [name for name in dir(jnp) if name.startswith("float8_")]
+FLOAT8 = [
+    f"float8_{kind}" for kind in ("e3m4", "e4m3", "e4m3fn", "e4m3fnuz", "e4m3b11fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")
+]
+
+
+@pytest.mark.skipif(not hasattr(jnp, "float8_e5m3fnu"), reason="this JAX has no type newer than StableHLO 1.17")
+def test_a_type_from_a_later_stablehlo_is_refused():
+    with pytest.raises(jax.errors.JaxRuntimeError, match="f8E5M3FNU"):
+        jax.jit(lambda x: x[::-1])(np.ones(3).astype(jnp.float8_e5m3fnu))
 
 
 @pytest.mark.parametrize("dtype", ["bool", "uint4", "float4_e2m1fn", "bfloat16", "complex64", *FLOAT8])

@@ -50,7 +50,8 @@ def test_an_executable_keeps_constants_contractions_and_calls(cli):
         return jnp.sort(jnp.fft.rfft(x @ table).real), jnp.linalg.cholesky(x @ x.T)
 
     x = table[::-1].copy()
-    program = jax.jit(function, donate_argnums=0).lower(x).as_text()
+    # Unlike lowering, exporting keeps the table a constant in every release of JAX.
+    program = jax.export.export(jax.jit(function, donate_argnums=0))(x).mlir_module()
     expected = cli.evaluate(program, x, results=2, flags=())
     for got, want in zip(cli.evaluate(compiled(cli, program), x, results=2, flags=["--compare"]), expected):
         assert_array_equal(got, want)
