@@ -30,6 +30,11 @@ inline Value without_reshapes(Value value) {
   return value;
 }
 
+inline Dims without_unit_dims(Dims dims) {
+  std::erase(dims, 1);
+  return dims;
+}
+
 // The one element of a constant of size 1, or of a broadcast of one.
 const Tensor* splat_of(Value value);
 std::optional<int64_t> integer_splat(Value value);

@@ -91,6 +91,7 @@ Value Builder::constant_bits(ElementType element, uint64_t bits) {
 Value Builder::real(ElementType element, double value) { return constant_bits(element, encode_float(element, value)); }
 
 Value Builder::argument(Argument which) {
+  if (which >= Argument::Thread) return emit({Op::Argument, {ElementType::S32}, {}, static_cast<int>(which)});
   const bool is_position = which == Argument::Begin || which == Argument::End;
   return emit({Op::Argument, {is_position ? ElementType::S64 : kAddress}, {}, static_cast<int>(which)});
 }
@@ -161,6 +162,31 @@ void Builder::store(const Access& access, Value value) {
   Instruction instruction{Op::Store, value.type(), {access.address.id, access.index.id, value.id}, access.displacement};
   if (access.mask) instruction.operands.push_back(splat(access.mask, lanes).id);
   emit(std::move(instruction));
+}
+
+Value Builder::atomic(Atomic kind, Ordering ordering, const Access& access, Value value, Value expected) {
+  Instruction instruction{Op::Atomic,
+                          value.type(),
+                          {access.address.id, access.index.id, value.id},
+                          access.displacement,
+                          {static_cast<int>(kind), static_cast<int>(ordering)}};
+  if (expected) instruction.operands.push_back(expected.id);
+  return emit(std::move(instruction));
+}
+
+Value Builder::exchange(Value value, Value lane) {
+  using enum ElementType;
+  const ElementType element = value.element();
+  if (element == U32) return emit({Op::Exchange, {U32}, {value.id, lane.id}});
+  if (element == Bool) return not_equal(exchange(convert(value, U32), lane), 0);
+  const Value bits = bitcast(value, integer_type(bit_width(element), false));
+  Value moved = convert(exchange(convert(bits, U32), lane), bits.element());
+  if (bits.element() == U64) moved = moved | convert(exchange(convert(bits >> 32, U32), lane), U64) << 32;
+  return bitcast(moved, element);
+}
+
+Value Builder::matrix(ElementType a_type, ElementType b_type, Value a, Value b, Value c) {
+  return emit({Op::Matrix, c.type(), {a.id, b.id, c.id}, 0, {static_cast<int>(a_type), static_cast<int>(b_type)}});
 }
 
 Value Builder::stack(int64_t bytes) { return append({Op::Stack, {kAddress}, {}, bytes}, 0); }
@@ -249,6 +275,7 @@ Values Builder::if_any(Value condition, const Values& usual, const std::function
 }
 
 void Builder::return_if_stopped() {
+  if (machine_.gpu) return;
   if_then(emit({Op::Stopped, {ElementType::Bool}}), [&] { emit({Op::Return}); }, Odds::Unlikely);
 }
 

@@ -59,6 +59,9 @@ class Builder {
   Value boolean(bool value) { return constant_bits(ElementType::Bool, value ? 1 : 0); }
   Value lane(ElementType element, int lanes) { return emit({Op::Lane, {element, lanes}}); }
   Value argument(Argument which);
+  Value parameter(int position, ElementType element = kAddress) {
+    return emit({Op::Parameter, {element}, {}, position});
+  }
   Value table(std::span<const uint64_t> words);
 
   // Arithmetic, comparisons and Select. The operands, a Select's condition aside, have one element type.
@@ -77,6 +80,8 @@ class Builder {
     return fetch(Op::Load, element, access, lanes);
   }
   void store(const Access& access, Value value);
+  // On a scalar, without a mask. `expected` is for CompareExchange.
+  Value atomic(Atomic kind, Ordering ordering, const Access& access, Value value, Value expected = {});
   Value pin(Value value) { return emit({Op::Pin, value.type(), {value.id}}); }
   Value stack(int64_t bytes);
   // Holds the type of its initial value, lanes included.
@@ -94,6 +99,12 @@ class Builder {
   Values if_any(Value condition, const Values& usual, const std::function<Values()>& rare);
   void return_if_stopped();
   Value clock() { return emit({Op::Clock, {ElementType::S64}}); }
+
+  Value shared(int64_t bytes) { return append({Op::Shared, {kAddress}, {}, bytes}, 0); }
+  void barrier() { emit({Op::Barrier}); }
+  // Of a scalar of any type.
+  Value exchange(Value value, Value lane);
+  Value matrix(ElementType a_type, ElementType b_type, Value a, Value b, Value c);
 
   void call(int function, const Values& arguments);
   void call(Routine routine, const Values& arguments);

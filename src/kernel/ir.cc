@@ -9,17 +9,23 @@ namespace {
 
 // clang-format off
 constexpr std::string_view kNames[] = {
-    "constant", "lane", "argument", "table", "splat", "add", "subtract", "multiply", "negate", "abs", "divide",
+    "constant", "lane", "argument", "parameter", "table", "splat", "add", "subtract", "multiply", "negate", "abs", "divide",
     "remainder", "multiply_add", "min", "max", "sqrt", "floor", "ceil", "truncate", "round_to_even", "copy_sign", "and",
     "or", "xor", "shift_left", "shift_right", "popcount", "count_leading_zeros", "equal", "not_equal", "less",
-    "less_equal", "select", "convert", "bitcast", "shuffle", "any", "read", "load", "store", "pin", "stack", "local",
-    "get", "set", "if", "loop", "break", "stopped", "clock", "return", "function", "call", "routine",
+    "less_equal", "select", "convert", "bitcast", "shuffle", "any", "read", "load", "store", "pin", "atomic", "stack", "local",
+    "get", "set", "if", "loop", "break", "stopped", "clock", "return", "shared", "barrier", "exchange", "matrix",
+    "function", "call", "routine",
 };
 // clang-format on
 static_assert(std::size(kNames) == static_cast<size_t>(Op::Routine) + 1);
 
-bool has_effect(Op op) { return op == Op::Store || op == Op::Call || op == Op::Break || op == Op::Return; }
-bool has_result(Op op) { return !has_effect(op) && op != Op::Set && op != Op::If && op != Op::Loop; }
+bool has_effect(Op op) {
+  return op == Op::Store || op == Op::Atomic || op == Op::Barrier || op == Op::Call || op == Op::Break ||
+         op == Op::Return;
+}
+bool has_result(Op op) {
+  return (!has_effect(op) || op == Op::Atomic) && op != Op::Set && op != Op::If && op != Op::Loop;
+}
 
 void print(const Function& function, const Block& block, int depth, std::string& text) {
   const auto out = std::back_inserter(text);

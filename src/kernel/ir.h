@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "support/element_type.h"
+#include "kernel/gpu.h"
 
 namespace treadle::kernel {
 
@@ -27,6 +27,7 @@ enum class Op : uint8_t {
   Constant,     // The bits in `immediate`, in every lane.
   Lane,         // 0, 1, 2, ...
   Argument,     // Argument `immediate` of abi::Function.
+  Parameter,    // Parameter `immediate` of a GPU's kernel: an address, or a number if it is S64.
   Table,        // The address of read-only words, those in `list`.
   Splat,
   Add, Subtract, Multiply, Negate, Abs,
@@ -49,6 +50,7 @@ enum class Op : uint8_t {
   Load,   // (address, index[, mask]): from element index + immediate on. A vector index gathers. Masked lanes are 0.
   Store,  // (address, index, value[, mask]). A vector index scatters.
   Pin,    // Its operand. What is computed from it cannot be hoisted above it.
+  Atomic,  // (address, index, value[, expected]): does the Atomic list[0] with the Ordering list[1]; gives the old value.
   Stack,  // The address of `immediate` bytes, aligned to 64, that last as long as the function runs.
   Local, Get, Set,
   If,       // (condition): runs its block if that holds, with Odds `immediate`.
@@ -57,13 +59,26 @@ enum class Op : uint8_t {
   Stopped,  // Whether the run has been told to stop.
   Clock,    // The processor's time stamp.
   Return,
+  
+  // On a GPU only. Every thread of a block must reach a Barrier, and every thread of a warp the two after it.
+  Shared,    // The address of `immediate` bytes, aligned to 16, that the threads of a block share.
+  Barrier,
+  Exchange,  // (U32 value, S32 lane): the value in that lane of the warp.
+  // (a, b, c): the warp's matrix instruction, a b + c, with 32 bytes of depth. a and b are vectors of U32 that hold
+  // elements of types list[0] and list[1], and c is F32x4, all laid out as for NVIDIA's m16n8 or AMD's 16x16.
+  Matrix,
+
+  // On the host only.
   Function,  // The address of function `immediate`.
   Call,      // (function, arguments...)
   Routine,   // The address of the runtime's Routine `immediate`.
 };
 // clang-format on
 
-enum class Argument : uint8_t { Run, Buffers, Begin, End, Scratch };
+// A GPU's kernel has just the last two, which are S32.
+enum class Argument : uint8_t { Run, Buffers, Begin, End, Scratch, Thread, Block };
+enum class Atomic : uint8_t { Add, Min, Max, And, Or, Xor, Exchange, CompareExchange };
+enum class Ordering : uint8_t { Relaxed, AcquireRelease };
 enum class Odds : uint8_t { Unknown, Likely, Unlikely };
 enum class Routine : uint8_t { ParallelFor, Contract, Call, Copy };
 
@@ -82,12 +97,15 @@ struct Instruction {
   bool operator==(const Instruction&) const = default;
 };
 
-// Has the signature abi::Function.
+// Has the signature abi::Function, or is a GPU's kernel. There, arrays behind different parameters do not overlap
+// unless both are only read, and a load or store of a vector is aligned to the vector's size.
 struct Function {
   std::string name;
   std::vector<Instruction> instructions;  // Operands come before their users.
   Block body;
   bool runs_once = false;  // So that its speed matters less than the time to compile it.
+  int threads = 0;         // In each block of a GPU's kernel.
+  int parameters = 0;      // Likewise; not all need be used.
 };
 
 // What the machine offers, as far as the choice of instructions and schedules depends on it.
@@ -96,6 +114,7 @@ struct Machine {
   bool has_fma = false;
   bool has_half_conversion = false;  // Convert between F16 and F32.
   bool has_mask_registers = false;   // Masked loads and stores cost no more than plain ones.
+  const Gpu* gpu = nullptr;
 };
 
 constexpr bool is_pure(Op op) { return op <= Op::Read; }

@@ -83,6 +83,7 @@ class GraphEmitter {
       case Step::Kind::Call: return copying + emit_call(step);
       case Step::Kind::While: return copying + emit_while(step);
       case Step::Kind::Case: return emit_case(step);
+      case Step::Kind::Sweep: break;
     }
     return 0;
   }

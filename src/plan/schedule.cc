@@ -62,6 +62,7 @@ Effect effect_of(const Output& output, const Point& at) {
 }
 
 Values Step::writes() const {
+  if (kind == Kind::Sweep) return members.back().writes();
   if (kind != Kind::Nest && kind != Kind::Scalars && kind != Kind::Tiles) return node->results();
   Values values;
   for (const Output& output : nest.outputs) std::ranges::copy(output.written(), std::back_inserter(values));
@@ -96,12 +97,6 @@ std::optional<int> count_leading_dims(const Dims& dims, int64_t rows) {
   int64_t covered = 1;
   while (covered < rows && count < std::ssize(dims)) covered *= dims[count++];
   return covered == rows ? std::optional(count) : std::nullopt;
-}
-
-Dims without_unit_dims(const Dims& dims) {
-  Dims kept = dims;
-  std::erase(kept, 1);
-  return kept;
 }
 
 }  // namespace treadle

@@ -123,6 +123,7 @@ struct Step {
     Scalars,  // A nest so small that it is unrolled into the code of the loop around it.
     Tiles,    // Nests that take turns on a few rows at a time.
     Contraction,
+    Sweep,  // On a GPU: its last member, which reads the products before it a tile at a time, as they are computed.
     Call,
     While,
     Case,
@@ -137,7 +138,7 @@ struct Step {
   std::vector<Schedule> regions;
   std::vector<bool> is_filled;  // While, by operand: the loop writes all of this state and reads none of it.
 
-  // From tiling.
+  // From tiling, or for a sweep.
   std::vector<Step> members;
   int64_t tile_rows = 0, scratch_bytes = 0;
   RowWindow window;
@@ -177,7 +178,6 @@ struct Schedule {
   Index position(Value value, const Point& at) const;
 };
 
-Dims without_unit_dims(const Dims& dims);
 // How many leading dims multiply to `rows`, if some do.
 std::optional<int> count_leading_dims(const Dims& dims, int64_t rows);
 

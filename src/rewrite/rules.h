@@ -8,6 +8,7 @@ namespace treadle {
 struct RewriteOptions {
   bool strict = false;
   bool has_fma = false;
+  bool for_gpu = false;
   std::function<void(std::string_view rule)> on_rule;  // If set, is told of each rule that applies.
 };
 

@@ -1,5 +1,7 @@
 #include "rewrite/score_matrices.h"
 
+#include "graph/analysis.h"
+
 namespace treadle {
 namespace {
 
@@ -170,11 +172,6 @@ class Finder {
       for (int64_t& axis : scores[member->id].axes)
         if (axis != Scores::kUnitDim) axis = std::ranges::find(order, axis) - order.begin();
     }
-  }
-
-  static Dims without_unit_dims(Dims dims) {
-    std::erase(dims, 1);
-    return dims;
   }
 
   const Graph& graph_;
