@@ -1,17 +1,14 @@
 #include <chrono>
-#include <cstring>
 
 #include "cli/program.h"
 #include "compiler/explanation.h"
 #include "runtime/devices/team.h"
 #include "runtime/devices/whole_arrays.h"
+#include "runtime/prepared_run.h"
 #include "support/files.h"
 
 namespace treadle::cli {
 namespace {
-
-constexpr double kLeastSeconds = 0.3;
-constexpr size_t kLeastRuns = 3, kMostRuns = 1000;
 
 double seconds_of(FunctionRef<void()> action) {
   const auto start = std::chrono::steady_clock::now();
@@ -19,37 +16,14 @@ double seconds_of(FunctionRef<void()> action) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-// The time of each run, shortest first. The buffers are made once, so that their page faults do not count.
-std::vector<double> time_runs(const Executable& executable, const std::vector<Tensor>& inputs) {
-  const Signature& signature = executable.signature();
-  std::vector<Tensor> held;
-  std::vector<void*> arguments, results;
-  for (size_t i = 0; i < inputs.size(); ++i)
-    arguments.push_back((signature.donated[i] ? held.emplace_back(inputs[i].type()) : inputs[i]).data());
-  for (size_t i = 0; i < signature.results.size(); ++i) {
-    const std::optional<int> argument = signature.result_in_argument[i];
-    results.push_back(argument ? arguments[*argument] : held.emplace_back(signature.results[i]).data());
-  }
-  std::vector<double> times;
-  double total = 0;
-  while (times.size() < kLeastRuns || (total < kLeastSeconds && times.size() < kMostRuns)) {
-    for (size_t i = 0; i < inputs.size(); ++i)
-      if (signature.donated[i]) std::memcpy(arguments[i], inputs[i].data(), inputs[i].type().bytes());
-    times.push_back(seconds_of([&] { executable.run(arguments, results, {}); }));
-    total += times.back();
-  }
-  std::ranges::sort(times);
-  return times;
-}
-
 std::vector<double> time_runs_on_devices(const Executable& executable, const std::vector<Tensor>& inputs) {
   const Signature& signature = executable.signature();
-  if (signature.placement.devices == 1) return time_runs(executable, inputs);
+  if (signature.placement.devices == 1) return PreparedRun(executable, inputs).time();
   const Team team = Team::in_this_process(signature.placement.devices);
   std::vector<Tensor> blocks;
   for (const int64_t device : team.local())
     std::ranges::move(blocks_of(signature, inputs, device), std::back_inserter(blocks));
-  return time_runs(*on_team(executable, team), blocks);
+  return PreparedRun(*on_team(executable, team), blocks).time();
 }
 
 // Each step's share of the time stamps, applied to the time of a run without them.
@@ -88,7 +62,7 @@ class Bench : public Command {
                                   compile_seconds * 1e3, median * 1e3, times.size(), times[0] * 1e3));
       if (program_.settings().target != "interpreter" && module.placement.devices == 1)
         write_file("-", tabulate(profile(module, program_.settings(),
-                                         [&](const Executable& timed) { time_runs(timed, arguments); }),
+                                         [&](const Executable& timed) { PreparedRun(timed, arguments).time(); }),
                                  median));
       return ExitStatus::Success;
     });

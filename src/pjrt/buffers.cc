@@ -72,7 +72,8 @@ void view_of_host(ViewArgs& args) {
 void uninitialized(UninitializedArgs& args) {
   const auto type = std::make_shared<TensorType>(tensor_type(args.element, args.dims));
   require_row_major(args.layout, *type);
-  args.buffer = new DeviceBuffer{{type, std::make_shared<Storage>(allocate(type->bytes()))}, destination(args)};
+  args.buffer =
+      new DeviceBuffer{{type, std::make_shared<Storage>(treadle::Device::cpu(), type->bytes())}, destination(args)};
 }
 
 void to_host(ToHostArgs& args) {
@@ -118,7 +119,7 @@ void define_buffer(Api& api) {
   api.define(BufferSize, [](Ask<size_t>& args) { args.answer = args.object->type().bytes(); });
   api.define(BufferDevice, [](Ask<Device*>& args) { args.answer = args.object->memory->device; });
   api.define(BufferMemory, [](Ask<Memory*>& args) { args.answer = args.object->memory; });
-  api.define(BufferIsOnCpu, [](Ask<bool>& args) { args.answer = true; });
+  api.define(BufferIsOnCpu, [](Ask<bool>& args) { args.answer = args.object->device().is_cpu(); });
   api.define(BufferReadyEvent, [](Ask<Event*>& args) { args.answer = new Event(args.object->ready()); });
   api.define({BufferUnsafePointer, BufferDataPointer}, [](Ask<void*>& args) { args.answer = args.object->data(); });
   api.define(BufferAddExternalReference, [](Command<DeviceBuffer>& args) { args.object->add_view(); });

@@ -2,6 +2,7 @@
 #include "compiler/stored_program.h"
 #include "pjrt/table.h"
 #include "runtime/devices/job.h"
+#include "runtime/memory.h"
 #include "runtime/thread_pool.h"
 
 namespace treadle::pjrt {

@@ -22,25 +22,25 @@ std::mutex& Buffer::mutex() {
 
 Buffer Buffer::copy_from_host(TensorType type, const void* data, std::span<const int64_t> byte_strides) {
   const int64_t bytes = type.bytes();
-  Block block = allocate(bytes);
+  auto storage = std::make_shared<Storage>(Device::cpu(), bytes);
   if (byte_strides.empty()) {
-    parallel_copy(block.get(), data, bytes);
+    parallel_copy(storage->data(), data, bytes);
   } else {
-    strided_copy(block.get(), data, type.dims, byte_strides, byte_width(type.element));
+    strided_copy(storage->data(), data, type.dims, byte_strides, byte_width(type.element));
   }
   if (is_narrower_than_a_byte(type.element)) {
     const auto mask = static_cast<std::byte>((1 << bit_width(type.element)) - 1);
-    for (std::byte& element : std::span(block.get(), bytes)) element &= mask;
+    for (std::byte& element : std::span(storage->data(), bytes)) element &= mask;
   }
-  return {std::make_shared<TensorType>(std::move(type)), std::make_shared<Storage>(std::move(block))};
+  return {std::make_shared<TensorType>(std::move(type)), std::move(storage)};
 }
 
 Buffer Buffer::share_with_host(TensorType type, const void* data, std::span<const int64_t> byte_strides,
                                size_t alignment, std::function<void()> release) {
   if (reinterpret_cast<uintptr_t>(data) % alignment == 0 && type.size() > 0 && !is_narrower_than_a_byte(type.element) &&
       (byte_strides.empty() || is_row_major(type.dims, byte_strides, byte_width(type.element)))) {
-    return {std::make_shared<TensorType>(std::move(type)),
-            std::make_shared<Storage>(const_cast<void*>(data), std::move(release))};
+    auto storage = std::make_shared<Storage>(const_cast<void*>(data), type.bytes(), std::move(release));
+    return {std::make_shared<TensorType>(std::move(type)), std::move(storage)};
   }
   Buffer copy = copy_from_host(std::move(type), data, byte_strides);
   release();
@@ -82,8 +82,13 @@ void Buffer::drop_view() {
 }
 
 std::byte* Buffer::data() const {
-  const std::scoped_lock lock(mutex());
-  return views_.empty() ? live_storage()->data : views_.back().data();
+  std::unique_lock lock(mutex());
+  const Pin storage = views_.empty() ? Pin(live_storage()) : views_.back();
+  lock.unlock();
+  if (!device_->is_cpu()) {
+    if (const std::exception_ptr failure = ready_.wait()) std::rethrow_exception(failure);
+  }
+  return storage->data_on(Device::cpu());
 }
 
 Event Buffer::copy_to_host(void* to, Dims order) const {
@@ -94,7 +99,11 @@ Event Buffer::copy_to_host(void* to, Dims order) const {
       const int64_t width = byte_width(type->element);
       Dims strides = pick(row_major_strides(type->dims), order);
       for (int64_t& stride : strides) stride *= width;
-      strided_copy(to, source.data(), pick(type->dims, order), strides, width);
+      if (std::ranges::is_sorted(order)) {
+        source->copy_to(Device::cpu(), to, type->bytes());
+      } else {
+        strided_copy(to, source->data_on(Device::cpu()), pick(type->dims, order), strides, width);
+      }
     } catch (...) {
       failure = std::current_exception();
     }

@@ -5,28 +5,10 @@
 #include <mutex>
 
 #include "runtime/event.h"
-#include "runtime/memory.h"
+#include "runtime/storage.h"
+#include "support/tensor_type.h"
 
 namespace treadle {
-
-// The memory of a buffer. It outlives the buffer while runs or views need it.
-struct Storage {
-  explicit Storage(Block owned) : data(owned.get()), block(std::move(owned)) {}
-  // Someone else's memory, which is never written.
-  Storage(void* borrowed, std::function<void()> release)
-      : data(static_cast<std::byte*>(borrowed)), release(std::move(release)) {}
-  ~Storage() {
-    if (release) release();
-  }
-
-  std::byte* data;
-  Block block;
-  std::function<void()> release;
-  // Readers that the queue does not order: views, and runs on their callers' threads.
-  std::atomic<int> pins{0};
-  // Guarded by Buffer::mutex().
-  Event last_queued_use;
-};
 
 // Keeps a storage alive and unchanged.
 class Pin {
@@ -38,7 +20,7 @@ class Pin {
     if (storage_) --storage_->pins;
   }
 
-  std::byte* data() const { return storage_->data; }
+  Storage* operator->() const { return storage_.get(); }
 
  private:
   std::shared_ptr<Storage> storage_;
@@ -48,7 +30,7 @@ class Pin {
 class Buffer {
  public:
   Buffer(std::shared_ptr<const TensorType> type, std::shared_ptr<Storage> storage, Event ready = {})
-      : type_(std::move(type)), storage_(std::move(storage)), ready_(std::move(ready)) {}
+      : type_(std::move(type)), device_(&storage->device()), storage_(std::move(storage)), ready_(std::move(ready)) {}
   Buffer(Buffer&&) = default;
 
   // Empty strides mean row-major.
@@ -59,6 +41,7 @@ class Buffer {
                                 size_t alignment, std::function<void()> release);
 
   const TensorType& type() const { return *type_; }
+  Device& device() const { return *device_; }
   // Fails if the run that makes the contents does.
   const Event& ready() const { return ready_; }
 
@@ -71,6 +54,7 @@ class Buffer {
   // While it has a view, the buffer's memory stays where and as it is, and donating the buffer leaves it intact.
   void add_view();
   void drop_view();
+  // In the CPU's memory. If the buffer is on another device, this waits for its contents and fetches them.
   std::byte* data() const;
 
   // Writes the contents once they are ready, with the dims ordered as given, outermost first.
@@ -85,6 +69,7 @@ class Buffer {
   const std::shared_ptr<Storage>& live_storage() const;
 
   std::shared_ptr<const TensorType> type_;
+  Device* device_;
   std::shared_ptr<Storage> storage_;
   Event ready_;
   std::vector<Pin> views_;

@@ -35,7 +35,11 @@ struct Signature {
   }
 };
 
+class Device;
 struct NativeProgram;
+namespace gpu {
+struct Program;
+}
 
 // A program that is ready to run, any number of times and from several threads at once.
 class Executable {
@@ -43,9 +47,12 @@ class Executable {
   virtual ~Executable() = default;
 
   virtual const Signature& signature() const = 0;
-  // What was loaded, or null if the executable has no machine code.
+  // What was loaded, or null if the executable has no machine code of that kind.
   virtual const NativeProgram* native_program() const { return nullptr; }
-  // Runs to the end on the calling thread and the pool. Buffers need only the alignment of their elements.
+  virtual const gpu::Program* gpu_program() const { return nullptr; }
+  // Where it runs; the CPU unless overridden. Throws ResourceExhausted if this machine has nothing that can run it.
+  virtual Device& device() const;
+  // Runs to the end, on buffers in the memory of device(). On the CPU they need only the alignment of their elements.
   virtual void run(std::span<void* const> arguments, std::span<void* const> results,
                    const CallContext& context) const = 0;
 };
@@ -68,7 +75,8 @@ struct CodeImage {
 
   std::vector<std::byte> bytes;
   std::vector<Import> imports;
-  std::vector<Symbol> functions;  // Each is an abi::Function.
+  std::vector<Symbol> functions;   // Each is an abi::Function.
+  std::vector<std::string> needs;  // The architecture and extensions, as in runtime/processor.h.
 };
 
 // One step at the top of a program. These run once each, so they are a table and not code.

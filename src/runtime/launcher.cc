@@ -10,7 +10,6 @@
 
 #include "runtime/memory_check.h"
 #include "runtime/task_queue.h"
-#include "runtime/thread_pool.h"
 #include "support/fork.h"
 
 namespace treadle {
@@ -102,19 +101,22 @@ class Backlog {
 
 class CopyExecutable final : public Executable {
  public:
-  explicit CopyExecutable(const TensorType& type) : signature_{.name = "copy", .arguments = {type}, .results = {type}} {
+  CopyExecutable(const TensorType& type, Device& device)
+      : signature_{.name = "copy", .arguments = {type}, .results = {type}}, device_(device) {
     constexpr double kBytesPerSecond = 1e10;
     signature_.estimated_seconds = static_cast<double>(type.bytes()) / kBytesPerSecond;
   }
 
   const Signature& signature() const override { return signature_; }
+  Device& device() const override { return device_; }
 
   void run(std::span<void* const> arguments, std::span<void* const> results, const CallContext&) const override {
-    parallel_copy(results[0], arguments[0], signature_.results[0].bytes());
+    device_.copy(results[0], arguments[0], signature_.results[0].bytes(), Device::Direction::Within);
   }
 
  private:
   Signature signature_;
+  Device& device_;
 };
 
 }  // namespace
@@ -127,6 +129,7 @@ struct Launcher::Run {
     std::shared_ptr<Storage> from;
   };
 
+  Device& device;
   std::vector<std::shared_ptr<Storage>> arguments, results;
   std::vector<Copy> copies;
   std::vector<Event> inputs;   // Their failure is the run's.
@@ -152,12 +155,12 @@ Launcher::Launcher(std::shared_ptr<const Executable> executable)
 Launched Launcher::launch(std::span<Buffer* const> arguments, const LaunchOptions& options) const {
   // A handler that a running program has called cannot wait for the queue, which may be waiting for it.
   const bool may_queue = !options.on_this_thread && !Interruptible::current();
-  require_memory(signature(), may_queue ? wait_for_queued_runs : nullptr);
-  Run run;
+  Run run{executable_->device()};
+  require_memory(signature(), run.device, may_queue ? wait_for_queued_runs : nullptr);
   run.results.reserve(result_bytes_.size());
   for (size_t i = 0; i < result_bytes_.size(); ++i) {
     const bool fresh = !signature().home_of_result(i);
-    run.results.push_back(fresh ? std::make_shared<Storage>(allocate(result_bytes_[i])) : nullptr);
+    run.results.push_back(fresh ? std::make_shared<Storage>(run.device, result_bytes_[i]) : nullptr);
   }
   Launched launched;
   launched.results.reserve(run.results.size());
@@ -243,11 +246,11 @@ void Launcher::take(std::span<Buffer* const> arguments, const LaunchOptions& opt
       run.inputs.push_back(buffer.ready_);
     }
     if (!signature().is_donated(i)) continue;
-    if (is_given_up(i) && storage->block && storage->pins == 0) {
+    if (is_given_up(i) && storage->is_writable_by(run.device) && storage->pins == 0) {
       run.earlier.push_back(storage->last_queued_use);
     } else {
       run.copies.push_back({i, storage});
-      run.arguments.back() = std::make_shared<Storage>(allocate(argument_bytes_[i]));
+      run.arguments.back() = std::make_shared<Storage>(run.device, argument_bytes_[i]);
     }
   }
   // Only now, so that running out of memory above costs the caller nothing.
@@ -263,12 +266,12 @@ void Launcher::execute(const Run& run, const CallContext& context) const {
   }
   const auto start = std::chrono::steady_clock::now();
   for (const auto& [argument, from] : run.copies) {
-    parallel_copy(run.arguments[argument]->data, from->data, argument_bytes_[argument]);
+    from->copy_to(run.device, run.arguments[argument]->data(), argument_bytes_[argument]);
   }
   std::vector<void*> addresses;
   addresses.reserve(run.arguments.size() + run.results.size());
-  for (const auto& storage : run.arguments) addresses.push_back(storage->data);
-  for (const auto& storage : run.results) addresses.push_back(storage->data);
+  for (const auto& storage : run.arguments) addresses.push_back(storage->data_on(run.device));
+  for (const auto& storage : run.results) addresses.push_back(storage->data_to_overwrite());
   const std::span all(addresses);
   executable_->run(all.first(run.arguments.size()), all.last(run.results.size()), context);
   expected_seconds_.store(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(),
@@ -297,7 +300,7 @@ void Launcher::enqueue(Run run, const CallContext& context, const Event& done) c
 }
 
 Buffer duplicate(Buffer& source) {
-  const auto launcher = std::make_shared<Launcher>(std::make_unique<CopyExecutable>(source.type()));
+  const auto launcher = std::make_shared<Launcher>(std::make_unique<CopyExecutable>(source.type(), source.device()));
   return std::move(launcher->launch(std::array{&source}, {}).results[0]);
 }
 

@@ -1,7 +1,6 @@
 #include "runtime/memory_check.h"
 
-#include "runtime/machine.h"
-#include "runtime/memory.h"
+#include "runtime/device.h"
 
 namespace treadle {
 namespace {
@@ -17,20 +16,16 @@ double bytes_per_run(const Signature& signature) {
   return bytes;
 }
 
-double obtainable_bytes() {
-  const MemoryStatistics ours = memory_statistics();
-  return static_cast<double>(std::min(ours.bytes_limit - ours.bytes_in_use, free_memory() + ours.bytes_cached));
-}
-
 }  // namespace
 
-void require_memory(const Signature& signature, void (*make_room)()) {
+void require_memory(const Signature& signature, Device& device, void (*make_room)()) {
   const double needed = bytes_per_run(signature);
-  if (needed < kCheckedRunBytes || needed <= obtainable_bytes()) return;
+  if (needed < kCheckedRunBytes || needed <= static_cast<double>(device.obtainable_bytes())) return;
   if (make_room) make_room();
-  if (const double free = obtainable_bytes(); needed > free) {
-    throw ResourceExhausted("Out of memory: {} needs {} for its results and temporaries, but only {} are free.{}",
-                            signature.name, format_bytes(needed), format_bytes(free), signature.largest_buffers);
+  if (const double free = static_cast<double>(device.obtainable_bytes()); needed > free) {
+    throw ResourceExhausted("Out of memory: {} needs {} for its results and temporaries, but only {} are free on {}.{}",
+                            signature.name, format_bytes(needed), format_bytes(free), device.name(),
+                            signature.largest_buffers);
   }
 }
 

@@ -7,7 +7,7 @@ namespace treadle {
 // The system grants more memory than it has, and kills the process that then uses it; so a run asks first. Throws
 // ResourceExhausted, with the program's largest buffers, unless a run can have its results and temporaries. Before
 // giving up it calls `make_room`.
-void require_memory(const Signature& signature, void (*make_room)() = nullptr);
+void require_memory(const Signature& signature, Device& device, void (*make_room)() = nullptr);
 
 // "3.7 GiB"
 std::string format_bytes(double bytes);

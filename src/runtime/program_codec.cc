@@ -20,10 +20,10 @@ auto members(T& object) {
   if constexpr (OneOf<T, TensorType, CallAttribute, CodeImage::Import, Launch::Address, DeviceAxis, ShardedType>) {
     auto& [a, b] = object;
     return std::tie(a, b);
-  } else if constexpr (OneOf<T, CodeImage, CodeImage::Symbol, Sharding>) {
+  } else if constexpr (OneOf<T, CodeImage::Symbol, Sharding>) {
     auto& [a, b, c] = object;
     return std::tie(a, b, c);
-  } else if constexpr (OneOf<T, ContractionLoop, Placement>) {
+  } else if constexpr (OneOf<T, CodeImage, ContractionLoop, Placement>) {
     auto& [a, b, c, d] = object;
     return std::tie(a, b, c, d);
   } else if constexpr (OneOf<T, CallSite, Launch>) {

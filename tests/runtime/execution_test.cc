@@ -12,6 +12,7 @@
 #include "runtime/float_mode.h"
 #include "runtime/launcher.h"
 #include "runtime/machine.h"
+#include "runtime/memory.h"
 #include "runtime/strided_copy.h"
 #include "runtime/thread_pool.h"
 

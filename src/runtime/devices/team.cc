@@ -56,6 +56,7 @@ class TeamExecutable final : public Executable {
         signature_(repeated(program.signature(), static_cast<int>(team.local().size()))) {}
 
   const Signature& signature() const override { return signature_; }
+  Device& device() const override { return program_.device(); }
 
   void run(std::span<void* const> arguments, std::span<void* const> results,
            const CallContext& context) const override {
