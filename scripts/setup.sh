@@ -3,7 +3,7 @@
 set -euo pipefail
 
 packages=(
-  clang-22 lld-22 llvm-22-dev libmlir-22-dev g++ cmake ninja-build python3-venv
+  clang-22 lld-22 liblld-22-dev llvm-22-dev libmlir-22-dev g++ cmake ninja-build python3-venv
   libfmt-dev libcli11-dev nlohmann-json3-dev libprotozero-dev libminizip-dev zlib1g-dev libzstd-dev
   libgtest-dev libgmock-dev liblapack3 libopenmpi-dev openmpi-bin
   "$@"
@@ -11,7 +11,7 @@ packages=(
 
 explain() {
   cat >&2 <<TEXT
-Treadle needs clang, lld, and the static libraries of LLVM and MLIR, all of version 22; CMake 3.25 and Ninja; Python 3.11
+Treadle needs clang, lld, and the static libraries of LLVM, MLIR and lld, all of version 22; CMake 3.25 and Ninja; Python 3.11
 with venv; fmt, CLI11, protozero, minizip, and static zlib and zstd; and for its tests GoogleTest and LAPACK. MPI is
 optional, for several processes. Debian calls them:
 

@@ -1,4 +1,4 @@
-treadle_layer(codegen USES kernel runtime LINKS treadle_llvm PRECOMPILE <llvm/IR/IRBuilder.h> <llvm/IR/Module.h>
+treadle_layer(codegen USES kernel runtime LINKS treadle_lld PRECOMPILE <llvm/IR/IRBuilder.h> <llvm/IR/Module.h>
               <llvm/Target/TargetMachine.h>)
 # libstdc++ 12 calls a deprecated function of its own in std::stable_sort.
 target_compile_options(treadle_codegen PRIVATE -Wno-deprecated-declarations)

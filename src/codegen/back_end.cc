@@ -1,9 +1,13 @@
 #include "codegen/back_end.h"
 
+#include <llvm-c/Transforms/PassBuilder.h>
 #include <llvm/IR/DiagnosticInfo.h>
 #include <llvm/IR/DiagnosticPrinter.h>
+#include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
-#include <llvm/Support/CommandLine.h>
+#include <llvm/Pass.h>
+#include <llvm/PassInfo.h>
+#include <llvm/Support/Error.h>
 #include <llvm/Support/TargetSelect.h>
 
 #include <mutex>
@@ -20,10 +24,34 @@ void start_llvm() {
   llvm::install_bad_alloc_error_handler(on_failed_allocation);
   llvm::InitializeNativeTarget();
   llvm::InitializeNativeTargetAsmPrinter();
-  // Kernel IR arrives with its addresses hoisted and its instructions in a good order, so these passes only take time.
-  const char* flags[] = {"treadle", "-disable-lsr", "-disable-cgp", "-x86-machine-combiner=0", "-enable-misched=0"};
-  llvm::cl::ParseCommandLineOptions(std::size(flags), flags, "", &llvm::nulls());
 }
+
+void start_nvptx() {
+  LLVMInitializeNVPTXTargetInfo();
+  LLVMInitializeNVPTXTarget();
+  LLVMInitializeNVPTXTargetMC();
+  LLVMInitializeNVPTXAsmPrinter();
+}
+
+void start_amdgpu() {
+  LLVMInitializeAMDGPUTargetInfo();
+  LLVMInitializeAMDGPUTarget();
+  LLVMInitializeAMDGPUTargetMC();
+  LLVMInitializeAMDGPUAsmPrinter();
+}
+
+// Kernel IR arrives with its addresses hoisted and its instructions in a good order, so on a CPU some passes only take
+// time. LLVM's flags that turn them off would reach the GPUs' back ends too.
+class TrimmedPasses : public llvm::legacy::PassManager {
+ public:
+  void add(llvm::Pass* pass) override {
+    constexpr llvm::StringRef kDropped[] = {"canon-freeze", "loop-reduce", "codegenprepare", "machine-combiner",
+                                            "machine-scheduler"};
+    const llvm::PassInfo* info = llvm::Pass::lookupPassInfo(pass->getPassID());
+    if (info && llvm::is_contained(kDropped, info->getPassArgument())) return delete pass;
+    PassManager::add(pass);
+  }
+};
 
 // Without a handler, LLVM exits after it has printed an error.
 void on_diagnostic(const llvm::DiagnosticInfo* diagnostic, void* /*unused*/) {
@@ -43,11 +71,16 @@ struct IdleBackEnds {
 }  // namespace
 
 const llvm::Target& find_target(const llvm::Triple& triple) {
-  static std::once_flag started;
+  static std::once_flag started, nvptx_started, amdgpu_started;
+  static auto& mutex = *new ForkSafeMutex;  // For LLVM's list of targets.
+  const std::scoped_lock lock(mutex);
   std::call_once(started, start_llvm);
+  if (triple.isNVPTX()) std::call_once(nvptx_started, start_nvptx);
+  if (triple.isAMDGCN()) std::call_once(amdgpu_started, start_amdgpu);
   std::string problem;
   const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, problem);
-  if (!target || triple.getArch() != llvm::Triple::x86_64) throw Unsupported("no code generator for {}", triple.str());
+  if (!target || !(triple.getArch() == llvm::Triple::x86_64 || triple.isGPU()))
+    throw Unsupported("no code generator for {}", triple.str());
   return *target;
 }
 
@@ -57,17 +90,19 @@ BackEnd::BackEnd(const Cpu& cpu, Effort effort, llvm::CodeGenFileType output) : 
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
   options.FunctionSections = true;
   options.UniqueSectionNames = false;
-  const auto level = effort == Effort::Full ? llvm::CodeGenOptLevel::Less : llvm::CodeGenOptLevel::None;
+  auto level = effort == Effort::Full ? llvm::CodeGenOptLevel::Less : llvm::CodeGenOptLevel::None;
+  if (cpu.machine.gpu) level = llvm::CodeGenOptLevel::Default;
+  passes_ = cpu.machine.gpu ? std::make_unique<llvm::legacy::PassManager>() : std::make_unique<TrimmedPasses>();
   machine_.reset(find_target(triple).createTargetMachine(triple, cpu.name, cpu.features, options, llvm::Reloc::PIC_,
                                                          llvm::CodeModel::Small, level));
-  if (machine_->addPassesToEmitFile(passes_, stream_, nullptr, output))
+  if (machine_->addPassesToEmitFile(*passes_, stream_, nullptr, output))
     throw CompilerBug("LLVM cannot emit code for {}", cpu.triple);
 }
 
 std::shared_ptr<BackEnd> BackEnd::borrow(const Cpu& cpu, Effort effort, llvm::CodeGenFileType output) {
   static auto& idle = *new IdleBackEnds;  // Never destroyed: another thread may be compiling at exit.
   const std::pair kind(cpu.name + cpu.features, effort);
-  const bool is_kept = output == llvm::CodeGenFileType::ObjectFile;
+  const bool is_kept = output == llvm::CodeGenFileType::ObjectFile && !cpu.machine.gpu;
   std::unique_ptr<BackEnd> back_end;
   if (is_kept) {
     const std::scoped_lock lock(idle.mutex);
@@ -82,25 +117,46 @@ std::shared_ptr<BackEnd> BackEnd::borrow(const Cpu& cpu, Effort effort, llvm::Co
           }};
 }
 
-std::unique_ptr<llvm::Module> BackEnd::new_module(llvm::LLVMContext& context) const {
-  auto module = std::make_unique<llvm::Module>("treadle", context);
-  module->setTargetTriple(machine_->getTargetTriple());
-  module->setDataLayout(machine_->createDataLayout());
+llvm::Module& BackEnd::new_module(llvm::LLVMContext& context) const {
+  llvm::Module& module = *new llvm::Module("treadle", context);
+  adopt(module);
   return module;
 }
 
-std::string BackEnd::compile(FunctionRef<std::unique_ptr<llvm::Module>(llvm::LLVMContext&)> make) {
-  auto context = std::make_unique<llvm::LLVMContext>();
+void BackEnd::adopt(llvm::Module& module) const {
+  module.setTargetTriple(machine_->getTargetTriple());
+  module.setDataLayout(machine_->createDataLayout());
+}
+
+void BackEnd::optimize(llvm::Module& module, const char* pipeline) {
+  const std::unique_ptr<LLVMOpaquePassBuilderOptions, decltype(&LLVMDisposePassBuilderOptions)> options(
+      LLVMCreatePassBuilderOptions(), LLVMDisposePassBuilderOptions);
+  LLVMErrorRef error = nullptr;
+  const auto run = [&] {
+    error = LLVMRunPasses(llvm::wrap(&module), pipeline, reinterpret_cast<LLVMTargetMachineRef>(machine_.get()),
+                          options.get());
+  };
+  survive_fatal_errors(run, [&] { is_broken_ = true; });
+  if (error) throw CompilerBug("LLVM refuses the passes '{}': {}", pipeline, llvm::toString(llvm::unwrap(error)));
+}
+
+std::string BackEnd::compile(FunctionRef<llvm::Module&(llvm::LLVMContext&)> make) {
+  const auto destroy = [this](llvm::LLVMContext* context) {
+    if (!is_broken_) delete context;
+  };
+  const std::unique_ptr<llvm::LLVMContext, decltype(destroy)> context(new llvm::LLVMContext, destroy);
   context->setDiscardValueNames(true);
   context->setDiagnosticHandlerCallBack(on_diagnostic);
-  llvm::Module& module = *make(*context).release();  // The context owns its modules.
+  llvm::Module& module = make(*context);
   output_.clear();
-  const auto abandon = [&] {
-    is_broken_ = true;
-    std::ignore = context.release();
-  };
-  survive_fatal_errors([&] { passes_.run(module); }, abandon);
+  survive_fatal_errors([&] { passes_->run(module); }, [&] { is_broken_ = true; });
   return {output_.begin(), output_.end()};
+}
+
+void verify(const llvm::Module& module) {
+  std::string problems;
+  llvm::raw_string_ostream stream(problems);
+  if (llvm::verifyModule(module, &stream)) throw CompilerBug("invalid LLVM IR: {}", problems);
 }
 
 }  // namespace treadle

@@ -11,20 +11,25 @@ namespace treadle {
 
 enum class Effort : uint8_t { Quick, Full };
 
-// Starts LLVM on first use.
+// Starts LLVM, and the target, on first use.
 const llvm::Target& find_target(const llvm::Triple& triple);
 
 // LLVM's code generator for one processor. For one thread at a time.
 class BackEnd {
  public:
-  // Setting one up costs as much as compiling a small kernel, so those that make objects are kept and lent.
+  // Setting one up costs as much as compiling a small kernel, so those that make objects for a CPU are kept and lent.
   static std::shared_ptr<BackEnd> borrow(const Cpu& cpu, Effort effort,
                                          llvm::CodeGenFileType output = llvm::CodeGenFileType::ObjectFile);
 
   const kernel::Machine& features() const { return features_; }
-  std::unique_ptr<llvm::Module> new_module(llvm::LLVMContext& context) const;
+  // The context owns it.
+  llvm::Module& new_module(llvm::LLVMContext& context) const;
+  // Gives the module this processor's triple and data layout.
+  void adopt(llvm::Module& module) const;
+  // Runs IR passes, named as for `opt`, on a module that is being made for `compile`.
+  void optimize(llvm::Module& module, const char* pipeline);
   // Compiles the module that `make` gives. After a fatal error of LLVM's this throws, and the back end is broken.
-  std::string compile(FunctionRef<std::unique_ptr<llvm::Module>(llvm::LLVMContext&)> make);
+  std::string compile(FunctionRef<llvm::Module&(llvm::LLVMContext&)> make);
 
  private:
   BackEnd(const Cpu& cpu, Effort effort, llvm::CodeGenFileType output);
@@ -34,7 +39,10 @@ class BackEnd {
   std::unique_ptr<llvm::TargetMachine> machine_;
   llvm::SmallVector<char, 0> output_;
   llvm::raw_svector_ostream stream_{output_};
-  llvm::legacy::PassManager passes_;
+  std::unique_ptr<llvm::legacy::PassManager> passes_;
 };
+
+// Throws CompilerBug.
+void verify(const llvm::Module& module);
 
 }  // namespace treadle

@@ -1,7 +1,5 @@
 #include "codegen/codegen.h"
 
-#include <llvm/IR/Verifier.h>
-
 #include <atomic>
 
 #include "codegen/back_end.h"
@@ -49,20 +47,18 @@ void deal(std::span<const kernel::Function> functions, Dims order, Effort effort
   }
 }
 
-std::unique_ptr<llvm::Module> verified_module(llvm::LLVMContext& context, const Program& program,
-                                              std::span<const int64_t> members, const BackEnd& back_end) {
-  std::unique_ptr<llvm::Module> module = back_end.new_module(context);
+llvm::Module& verified_module(llvm::LLVMContext& context, const Program& program, std::span<const int64_t> members,
+                              const BackEnd& back_end) {
+  llvm::Module& module = back_end.new_module(context);
   for (int64_t position : members)
-    emit_llvm(*module, program.functions[position], program.symbols, position, back_end.features());
-  std::string problems;
-  llvm::raw_string_ostream stream(problems);
-  if (llvm::verifyModule(*module, &stream)) throw CompilerBug("invalid LLVM IR: {}", problems);
+    emit_llvm(module, program.functions[position], program.symbols, position, back_end.features());
+  verify(module);
   return module;
 }
 
 std::string compile(const Program& program, std::span<const int64_t> members, BackEnd& back_end) {
   return back_end.compile(
-      [&](llvm::LLVMContext& context) { return verified_module(context, program, members, back_end); });
+      [&](llvm::LLVMContext& context) -> auto& { return verified_module(context, program, members, back_end); });
 }
 
 Program with_own_names(std::span<const kernel::Function> functions) {
@@ -105,8 +101,8 @@ CodeImage generate_code(std::span<const kernel::Function> functions, const Cpu& 
 std::string generate_llvm_text(std::span<const kernel::Function> functions, const Cpu& cpu) {
   llvm::LLVMContext context;
   std::string text;
-  llvm::raw_string_ostream(text) << *verified_module(
-      context, with_own_names(functions), sequence(std::ssize(functions)), *BackEnd::borrow(cpu, Effort::Full));
+  llvm::raw_string_ostream(text) << verified_module(context, with_own_names(functions), sequence(std::ssize(functions)),
+                                                    *BackEnd::borrow(cpu, Effort::Full));
   return text;
 }
 

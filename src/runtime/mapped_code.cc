@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <fstream>
@@ -15,6 +16,16 @@ namespace {
 template <typename Function>
 const void* address(Function* function) {
   return reinterpret_cast<const void*>(function);
+}
+
+// The calling convention passes a 16-bit float in the low bits of where it would pass a float.
+template <ElementType To, typename From>
+float narrow(From number) {
+  return std::bit_cast<float>(static_cast<uint32_t>(encode_float(To, number)));
+}
+
+float widen_half(float half) {
+  return static_cast<float>(decode_float(ElementType::F16, std::bit_cast<uint32_t>(half) & 0xffff));
 }
 
 const void* find_import(const std::string& name) {
@@ -46,6 +57,11 @@ const void* find_import(const std::string& name) {
       {"rintf", address(rintf)},
       {"nearbyint", address<Unary>(nearbyint)},
       {"nearbyintf", address(nearbyintf)},
+      {"__extendhfsf2", address(widen_half)},
+      {"__truncsfhf2", address(narrow<ElementType::F16, float>)},
+      {"__truncdfhf2", address(narrow<ElementType::F16, double>)},
+      {"__truncsfbf2", address(narrow<ElementType::BF16, float>)},
+      {"__truncdfbf2", address(narrow<ElementType::BF16, double>)},
   };
   const auto found = imports.find(name);
   if (found == imports.end()) throw CompilerBug("generated code imports '{}', which the runtime lacks", name);

@@ -17,11 +17,11 @@ using testing::ThrowsMessage;
 
 std::string compile(const char* text) {
   const std::shared_ptr<BackEnd> back_end = BackEnd::borrow(host_cpu(""), Effort{});
-  return back_end->compile([&](llvm::LLVMContext& context) {
+  return back_end->compile([&](llvm::LLVMContext& context) -> auto& {
     context.setDiscardValueNames(false);
-    std::unique_ptr<llvm::Module> module = back_end->new_module(context);
+    llvm::Module& module = back_end->new_module(context);
     llvm::SMDiagnostic error;
-    EXPECT_FALSE(llvm::parseAssemblyInto({text, "test"}, module.get(), nullptr, error)) << error.getMessage().str();
+    EXPECT_FALSE(llvm::parseAssemblyInto({text, "test"}, &module, nullptr, error)) << error.getMessage().str();
     return module;
   });
 }

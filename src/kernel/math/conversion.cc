@@ -16,6 +16,10 @@ constexpr int kF32Bias = 127;
 
 bool is_small_float(ElementType type) { return is(type, kFloat) && bit_width(type) < 32; }
 bool is_sub_byte_integer(ElementType type) { return is(type, kInteger) && bit_width(type) < 8; }
+bool is_native_fp8(Value value, ElementType type) {
+  const Gpu* gpu = value.builder->machine().gpu;
+  return gpu != nullptr && gpu->has_native(type);
+}
 int64_t low_bits(int count) { return (int64_t{1} << count) - 1; }
 
 // In F64, since the smallest would be a subnormal F32.
@@ -28,6 +32,7 @@ Value decode_power_of_two(Value bits) {
 // BF16, which shares the exponent range of F32, is the exception.
 Value decode(Value stored, const ElementInfo& format) {
   if (format.type == F16 && stored.builder->machine().has_half_conversion) return convert(bitcast(stored, F16), F32);
+  if (is_native_fp8(stored, format.type)) return convert(bitcast(stored, format.type), F32);
   const Value bits = convert(stored, S32);
   if (format.type == BF16) return from_bits(bits << 16);
   if (format.type == F8E8M0FNU) return decode_power_of_two(bits);
@@ -55,9 +60,23 @@ Value encode_power_of_two(Value value) {
          select(wide < kInfinity, like(exponent, 0), 0xff);
 }
 
+// The instruction saturates, where StableHLO overflows to infinity or NaN.
+Value encode_native_fp8(Value value, const ElementInfo& format) {
+  const uint64_t overflow = encode_float(format.type, kInfinity);
+  const double largest = decode_float(format.type, overflow - 1);
+  const double tie = largest + (largest - decode_float(format.type, overflow - 2)) / 2;
+  const Value fits = encode_float(format.type, tie) == overflow ? abs(value) < tie : abs(value) <= tie;
+  const Value bits = bitcast(value, U32);
+  Value special = select(is_nan(value), like(bits, encode_float(format.type, kNan)), overflow);
+  if (format.specials != NanNegativeZero) special = special | ((bits >> 24) & 0x80);
+  return select(fits, convert(bitcast(convert(value, format.type), U8), U32), special);
+}
+
 // From F32, into the low bits of an integer.
 Value encode(Value value, const ElementInfo& format) {
   if (format.type == F16 && value.builder->machine().has_half_conversion) return bitcast(convert(value, F16), U16);
+  if (format.type == BF16 && value.builder->machine().gpu != nullptr) return bitcast(convert(value, BF16), U16);
+  if (is_native_fp8(value, format.type)) return encode_native_fp8(value, format);
   if (format.type == F8E8M0FNU) return encode_power_of_two(value);
   const Value bits = bitcast(value, U32);
   if (format.type == BF16) return select(is_nan(value), (bits >> 16) | 0x40, shift_rounding(bits, 16));

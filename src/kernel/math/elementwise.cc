@@ -175,10 +175,12 @@ Value emit_elementwise(ScalarOp function, ElementType operand_type, ElementType 
     if (const Value bits = on_bits(function, operand_type, operands.front(), operands.back()))
       return math::pack(bitcast(bits, register_type(result_type)), result_type);
 
+  const bool has_subnormals = strict || operands[0].builder->machine().gpu != nullptr;
   Values numbers;
   for (const Value operand : operands) numbers.push_back(math::unpack(operand, operand_type));
-  return math::pack(is(operand_type, kFloat) ? on_floats(function, numbers, strict) : on_integers(function, numbers),
-                    result_type);
+  return math::pack(
+      is(operand_type, kFloat) ? on_floats(function, numbers, has_subnormals) : on_integers(function, numbers),
+      result_type);
 }
 
 }  // namespace treadle::kernel

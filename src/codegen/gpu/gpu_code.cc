@@ -1,0 +1,159 @@
+#include "codegen/gpu/gpu_code.h"
+
+#include <llvm/ADT/StringExtras.h>
+
+#include <atomic>
+
+#include "codegen/back_end.h"
+#include "codegen/gpu/gpu_translator.h"
+#include "codegen/gpu/host_thread.h"
+#include "codegen/gpu/primitives.h"
+#include "codegen/linker.h"
+#include "codegen/lld.h"
+#include "runtime/thread_pool.h"
+#include "support/interrupt.h"
+
+namespace treadle {
+namespace {
+
+using llvm::CodeGenFileType;
+
+bool is_amd(const kernel::Gpu& gpu) { return gpu.vendor == kernel::Gpu::Vendor::Amd; }
+
+// Unique, and an identifier in PTX.
+std::string symbol_for(std::string name, size_t position) {
+  std::ranges::replace_if(name, [](unsigned char letter) { return !llvm::isAlnum(letter); }, '_');
+  return fmt::format("k{}_{}", position, name);
+}
+
+// One kernel on its way through LLVM, in a module of its own.
+class Job {
+ public:
+  Job(const kernel::Function& source, size_t position, const kernel::Gpu& gpu)
+      : source_(source),
+        gpu_(gpu),
+        kernel_{symbol_for(source.name, position), {source.threads, 1, 1}, source.parameters} {}
+
+  const gpu::Kernel& kernel() const { return kernel_; }
+
+  std::string llvm_text() {
+    llvm::LLVMContext context;
+    std::string text;
+    llvm::raw_string_ostream(text) << *define(context).getParent();
+    return text;
+  }
+
+  std::string compile(CodeGenFileType output) {
+    const std::shared_ptr<BackEnd> back_end = BackEnd::borrow(processor_of(gpu_), Effort::Full, output);
+    return back_end->compile([&](llvm::LLVMContext& context) -> llvm::Module& {
+      llvm::Module& module = *define(context).getParent();
+      // It finds the hidden arguments and the registers that the kernel can do without.
+      if (is_amd(gpu_)) back_end->optimize(module, "amdgpu-attributor");
+      return module;
+    });
+  }
+
+  std::string compile_for_simulator() {
+    static const Cpu host = host_cpu("-avx512bf16,-avxneconvert");  // Their conversions flush subnormals.
+    const std::shared_ptr<BackEnd> back_end = BackEnd::borrow(host, Effort::Quick);
+    return back_end->compile([&](llvm::LLVMContext& context) -> llvm::Module& {
+      llvm::Function& function = define(context);
+      llvm::Module& module = *function.getParent();
+      back_end->adopt(module);
+      make_host_thread(function, kernel_, {.written_for = gpu_, .checks_accesses = true, .needs_all = true});
+      verify(module);
+      return module;
+    });
+  }
+
+ private:
+  llvm::Function& define(llvm::LLVMContext& context) {
+    llvm::Module& module = *new llvm::Module("treadle", context);  // The context owns it.
+    module.setTargetTriple(llvm::Triple(processor_of(gpu_).triple));
+    module.setDataLayout(module.getTargetTriple().computeDataLayout());
+    llvm::Function& function = emit_gpu_kernel(module, source_, kernel_.name, gpu_);
+    verify(module);
+    kernel_.shared_bytes = static_shared_bytes(module);
+    if (kernel_.shared_bytes > gpu_.shared_bytes) {
+      throw CompilerBug("kernel '{}' has {} bytes of shared memory, but {} allows {}", source_.name,
+                        kernel_.shared_bytes, gpu_.name, gpu_.shared_bytes);
+    }
+    return function;
+  }
+
+  const kernel::Function& source_;
+  const kernel::Gpu& gpu_;
+  gpu::Kernel kernel_;
+};
+
+std::vector<Job> jobs_for(std::span<const kernel::Function> functions, const kernel::Gpu& gpu) {
+  std::vector<Job> jobs;
+  for (const kernel::Function& function : functions) jobs.emplace_back(function, jobs.size(), gpu);
+  return jobs;
+}
+
+std::vector<std::string> in_parallel(std::span<Job> jobs, FunctionRef<std::string(Job&)> work) {
+  std::vector<std::string> outputs(jobs.size());
+  std::atomic<size_t> next = 0;
+  const Interruptible* whole = Interruptible::current();
+  parallel_for(std::ssize(jobs), 1, [&](int64_t, int64_t) {
+    for (size_t i = next++; i < jobs.size(); i = next++) {
+      throw_if_interrupted(whole);
+      outputs[i] = work(jobs[i]);
+    }
+  });
+  return outputs;
+}
+
+// For NVIDIA this is one module: only the first kernel keeps its header.
+std::string assembly_of(std::span<Job> jobs) {
+  constexpr std::string_view kEndOfHeader = ".address_size 64\n";
+  std::string text;
+  for (const std::string& part :
+       in_parallel(jobs, [](Job& job) { return job.compile(CodeGenFileType::AssemblyFile); })) {
+    const size_t header = text.empty() ? std::string::npos : part.find(kEndOfHeader);
+    text.append(part, header == std::string::npos ? 0 : header + kEndOfHeader.size());
+  }
+  return text;
+}
+
+std::string hsaco_of(std::span<Job> jobs) {
+  if (jobs.empty()) return {};
+  return link_elf(in_parallel(jobs, [](Job& job) { return job.compile(CodeGenFileType::ObjectFile); }),
+                  std::array<std::string, 2>{"-shared", "--no-undefined"});
+}
+
+CodeImage simulation_of(std::span<Job> jobs) {
+  std::vector<std::string> symbols;
+  std::vector<Object> objects;
+  for (const Job& job : jobs) symbols.push_back(job.kernel().name);
+  for (std::string& object : in_parallel(jobs, [](Job& job) { return job.compile_for_simulator(); }))
+    objects.push_back(std::make_shared<const std::string>(std::move(object)));
+  return link(symbols, objects);
+}
+
+}  // namespace
+
+gpu::Code generate_gpu_code(std::span<const kernel::Function> functions, std::string_view target) {
+  const kernel::Gpu& gpu = *kernel::find_gpu(target);
+  std::vector<Job> jobs = jobs_for(functions, gpu);
+  gpu::Code code{std::string(target)};
+  if (target != gpu.name)
+    code.simulated = simulation_of(jobs);
+  else
+    code.image = is_amd(gpu) ? hsaco_of(jobs) : assembly_of(jobs);
+  std::ranges::transform(jobs, std::back_inserter(code.kernels), &Job::kernel);
+  return code;
+}
+
+std::string generate_gpu_llvm_text(std::span<const kernel::Function> functions, const kernel::Gpu& gpu) {
+  std::vector<Job> jobs = jobs_for(functions, gpu);
+  return fmt::format("{}", fmt::join(in_parallel(jobs, [](Job& job) { return job.llvm_text(); }), "\n"));
+}
+
+std::string generate_gpu_assembly(std::span<const kernel::Function> functions, const kernel::Gpu& gpu) {
+  std::vector<Job> jobs = jobs_for(functions, gpu);
+  return assembly_of(jobs);
+}
+
+}  // namespace treadle
