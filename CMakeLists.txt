@@ -32,7 +32,7 @@ include(cmake/Layers.cmake)
 include(cmake/Llvm.cmake)
 
 # A folder may use only the folders that its own CMakeLists.txt names.
-foreach(layer support graph index kernel runtime interp import rewrite shard plan lower codegen compiler diagnose
+foreach(layer support graph index kernel runtime interp import rewrite shard plan lower codegen compiler diagnose report
               pjrt cli library mpi)
   add_subdirectory(src/${layer})
 endforeach()

@@ -1,1 +1,1 @@
-treadle_layer(cli USES diagnose LINKS -l:libminizip.a -l:libz.a)
+treadle_layer(cli USES diagnose report LINKS -l:libminizip.a -l:libz.a)

@@ -10,8 +10,11 @@ namespace {
 // Nothing stands for the executable.
 std::optional<Stage> parse_stage(const std::string& name) {
   if (name == "executable") return std::nullopt;
-  constexpr std::pair<std::string_view, Stage> kStages[] = {
-      {"graph", Stage::Graph}, {"kernels", Stage::Kernels}, {"llvm", Stage::Llvm}, {"asm", Stage::Assembly}};
+  constexpr std::pair<std::string_view, Stage> kStages[] = {{"graph", Stage::Graph},
+                                                            {"kernels", Stage::Kernels},
+                                                            {"llvm", Stage::Llvm},
+                                                            {"asm", Stage::Assembly},
+                                                            {"object", Stage::Object}};
   for (const auto& [spelling, stage] : kStages)
     if (spelling == name) return stage;
   std::vector<std::string_view> known{"executable"};
@@ -24,13 +27,13 @@ class Compile : public Command {
  public:
   void declare(Flags& flags) override {
     program_.declare(flags);
-    flags.text("--emit", "What to write: executable (the default), graph, kernels, llvm or asm", emit_);
+    flags.text("--emit", "What to write: executable (the default), graph, kernels, llvm, asm or object", emit_);
     flags.text("-o", "The file to write; by default, standard output", output_);
   }
 
   ExitStatus run() override {
     const std::optional<Stage> stage = parse_stage(emit_);
-    if (!stage && output_ == "-" && isatty(STDOUT_FILENO))
+    if (stage.value_or(Stage::Object) == Stage::Object && output_ == "-" && isatty(STDOUT_FILENO))
       throw InvalidInput(
           "an executable is not text; name a file with -o, or give --emit with graph, kernels, llvm or asm");
     return program_.load([&](const Module& module) {

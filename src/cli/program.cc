@@ -22,7 +22,7 @@ void declare_settings(Flags& flags, Settings& settings) {
   const auto setting = [&](const char* flag, const char* name, const char* help) {
     flags.value(flag, help, [&settings, name](const std::string& value) { settings.set(name, value); });
   };
-  setting("--target", "target", "What to compile for: cpu or interpreter");
+  setting("--target", "target", "What to compile for; `treadle targets` lists them");
   setting("--target-features", "target_features", "Changes to the host's instruction set, as in +avx2,-avx512f");
   setting("--dump", "dump", "A folder to write each stage of the compiler to");
   setting("--cache", "cache", "A folder to keep compiled programs in; 0 is off");
@@ -42,7 +42,13 @@ void Program::declare(Flags& flags) {
 
 ExitStatus Program::load(FunctionRef<ExitStatus(const Module&)> use) {
   read();
-  return reporting_errors([&] { return use(import()); }, stored_.portable.source);
+  const auto import_and_use = [&] {
+    const auto start = std::chrono::steady_clock::now();
+    const Module module = import();
+    import_seconds_ = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    return use(module);
+  };
+  return reporting_errors(import_and_use, stored_.portable.source);
 }
 
 void Program::read() {

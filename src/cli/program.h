@@ -25,6 +25,7 @@ class Program {
   std::vector<Tensor> arguments();
   // After loading: the code in FILE or in the cache if it suits, and otherwise new code.
   std::unique_ptr<Executable> executable(const Module& module) const { return compile(stored_, settings_, &module); }
+  double import_seconds() const { return import_seconds_; }
   const PortableProgram& portable() const { return stored_.portable; }
 
  private:
@@ -39,6 +40,7 @@ class Program {
   bool is_executable_ = false;
   std::vector<Input> inputs_;
   size_t inputs_given_ = 0;
+  double import_seconds_ = 0;
   RandomValues random_;
 };
 

@@ -16,9 +16,12 @@ struct Compilation {
   Compilation(const Module& whole, const Settings& settings, Trace& trace, Profile* profile = nullptr);
 
   std::unique_ptr<Executable> finish(Trace& trace) const;
+  std::string llvm_text() const;
+  std::string assembly() const;
 
   Partitioned partitioned;
   const Module& module = partitioned.module;
+  std::string target;
   Cpu cpu;
   PlanOptions options;
   Region graph;

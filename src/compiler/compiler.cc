@@ -1,8 +1,9 @@
 #include "compiler/compiler.h"
 
-#include "codegen/codegen.h"
+#include "codegen/gpu/gpu_code.h"
 #include "compiler/compilation.h"
 #include "compiler/disk_cache.h"
+#include "compiler/explanation.h"
 #include "compiler/reproducer.h"
 #include "graph/printer.h"
 #include "interp/interpreter.h"
@@ -11,12 +12,6 @@
 namespace treadle {
 namespace {
 
-std::unique_ptr<Executable> compile(const Module& module, const Settings& settings, Trace& trace) {
-  trace.stage("import", [&] { return to_string(*module.main); });
-  if (settings.target == "interpreter") return interpreted_executable(for_each_device(module, settings, trace).module);
-  return Compilation(module, settings, trace).finish(trace);
-}
-
 std::unique_ptr<Executable> import_and_compile(const PortableProgram& program, const Settings& settings) {
   const Interruptible work;
   Trace trace(settings.dump, "program");
@@ -24,7 +19,9 @@ std::unique_ptr<Executable> import_and_compile(const PortableProgram& program, c
   try {
     const DelaysFork compiling;
     const ImportOptions options{program.file_name, program.function, program.argument_types};
-    return compile(import_module(program.source, options), settings, trace);
+    const Module module = import_module(program.source, options);
+    trace.stage("import", [&] { return to_string(*module.main); });
+    return settings.observes ? observe(module, settings, trace) : compile(module, settings, trace);
   } catch (const std::exception& error) {
     if (!is_bug(error)) throw;
     throw CompilerBug("{}", report_bug(error.what(), program.source));
@@ -33,13 +30,19 @@ std::unique_ptr<Executable> import_and_compile(const PortableProgram& program, c
 
 }  // namespace
 
+std::unique_ptr<Executable> compile(const Module& module, const Settings& settings, Trace& trace) {
+  if (settings.target == "interpreter") return interpreted_executable(for_each_device(module, settings, trace).module);
+  return Compilation(module, settings, trace).finish(trace);
+}
+
 std::unique_ptr<Executable> compile(const Module& module, const Settings& settings) {
   Trace trace(settings.dump, module.name);
+  trace.stage("import", [&] { return to_string(*module.main); });
   return compile(module, settings, trace);
 }
 
 std::unique_ptr<Executable> compile(const PortableProgram& program, const Settings& settings, const Module* module) {
-  const bool caches = !settings.cache.empty() && settings.dump.empty();
+  const bool caches = !settings.cache.empty() && !settings.observes && settings.dump.empty();
   std::unique_ptr<Executable> executable = caches ? find_in_cache(program, settings) : nullptr;
   if (executable) return executable;
   executable = module ? compile(*module, settings) : import_and_compile(program, settings);
@@ -54,14 +57,19 @@ std::unique_ptr<Executable> compile(const StoredProgram& stored, const Settings&
 
 std::string compile_to_text(const Module& module, const Settings& settings, Stage stage) {
   if (settings.target == "interpreter" && stage == Stage::Graph) return to_string(*module.main);
+  const kernel::Gpu* gpu = kernel::find_gpu(settings.target);
+  if (stage == Stage::Object && (!gpu || gpu->vendor != kernel::Gpu::Vendor::Amd))
+    throw Unsupported("only AMD targets have an object, their HSACO; for {} emit {}", settings.target,
+                      gpu ? "asm, which is PTX" : "a library");
   Trace trace(settings.dump, module.name);
   const Compilation compilation(module, settings, trace);
-  const std::span<const kernel::Function> functions = compilation.lowered.functions;
+
   switch (stage) {
     case Stage::Graph: return to_string(*compilation.graph);
-    case Stage::Kernels: return to_string(functions);
-    case Stage::Llvm: return generate_llvm_text(functions, compilation.cpu);
-    case Stage::Assembly: return generate_assembly(functions, compilation.cpu);
+    case Stage::Kernels: return kernel::to_string(compilation.lowered.functions);
+    case Stage::Llvm: return compilation.llvm_text();
+    case Stage::Assembly: return compilation.assembly();
+    case Stage::Object: return generate_gpu_code(compilation.lowered.functions, gpu->name).image;
   }
   return {};
 }

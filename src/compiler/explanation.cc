@@ -1,7 +1,11 @@
 #include "compiler/explanation.h"
 
+#include <mutex>
+
 #include "compiler/compilation.h"
 #include "graph/analysis.h"
+#include "lower/gpu/commands.h"
+#include "plan/grids.h"
 #include "plan/loops.h"
 #include "plan/printer.h"
 #include "rewrite/simplify.h"
@@ -40,6 +44,23 @@ std::string describe(const Loops& loops) {
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
+// As "96 x 48 on threads, 1024 by teams of 32, 4 unrolled".
+std::string describe(const Grid& grid) {
+  std::vector<std::string> parts;
+  const auto add = [&](std::span<const int> axes, std::string_view how) {
+    if (!axes.empty()) parts.push_back(fmt::format("{} {}", fmt::join(grid.extents(axes), " x "), how));
+  };
+  add(grid.across, grid.scatter == Grid::Scatter::Atomic ? "on threads with atomics" : "on threads");
+  add(grid.along, grid.scatter == Grid::Scatter::Sorted ? "sorted by target"
+                  : grid.team > 1                       ? fmt::format("by teams of {}", grid.team)
+                                                        : "in order");
+  add(grid.unrolled, "unrolled");
+  if (!grid.staged.empty())
+    parts.push_back(
+        fmt::format("{} staged in shared memory by tiles of {}", grid.staged.size(), fmt::join(grid.tile, " x ")));
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
 double count_flops(const Step& step) {
   if (step.kind == Step::Kind::Contraction)
     return std::accumulate(step.nest.domain.begin(), step.nest.domain.end(), 2.0, std::multiplies());
@@ -75,7 +96,17 @@ double count_bytes(const Step& step, const Schedule& schedule) {
 
 class Explainer {
  public:
-  Explainer(const PlanOptions& options, const Profile& profile) : options_(options), profile_(profile) {}
+  Explainer(const PlanOptions& options, const Memory& memory) : options_(options) {
+    for (size_t b = 0; b < memory.buffers.size(); ++b) {
+      const auto [kind, bytes, place] = memory.buffers[b];
+      if (kind != PlannedBuffer::Kind::Temporary && kind != PlannedBuffer::Kind::Result) continue;
+      const auto [first, last] = memory.lifetimes[b];
+      live_bytes_.resize(std::max<size_t>(live_bytes_.size(), last + 2));
+      live_bytes_[first] += bytes;
+      live_bytes_[last + 1] -= bytes;
+    }
+    std::partial_sum(live_bytes_.begin(), live_bytes_.end(), live_bytes_.begin());
+  }
 
   void add(const Schedule& schedule, const StepExplanation& around) {
     for (const Step& step : schedule.steps) {
@@ -88,6 +119,7 @@ class Explainer {
   }
 
   Explanation explanation;
+  std::unordered_map<const Step*, size_t> lines;
 
  private:
   int64_t count_copies(const std::vector<Copy>& copies, const Schedule& schedule) {
@@ -98,7 +130,7 @@ class Explainer {
     return count;
   }
 
-  void add(const Step& step, const Schedule& schedule, StepExplanation around) {
+  void add(const Step& step, const Schedule& schedule, StepExplanation around, bool is_member = false) {
     StepExplanation line = around;
     line.copies = count_copies(step.copies_before, schedule);
     if (step.kind == Step::Kind::Scalars && line.copies == 0) return;
@@ -107,31 +139,37 @@ class Explainer {
     line.fused_ops = std::ssize(step.nest.inlined);
     line.flops = count_flops(step);
     line.bytes = step.regions.empty() ? count_bytes(step, schedule) : 0;
-    if (const auto ticks = profile_.find(&step); ticks != profile_.end()) line.ticks = ticks->second;
-    if (step.kind == Step::Kind::Nest) line.loops = describe(choose_loops(step, schedule, options_));
+    if (!is_member && step.moment < std::ssize(live_bytes_)) line.live_bytes = live_bytes_[step.moment];
+    lines[&step] = explanation.steps.size();
+    const bool for_gpu = options_.machine.gpu != nullptr;
+    if (step.kind == Step::Kind::Nest && !for_gpu) line.loops = describe(choose_loops(step, schedule, options_));
+    if (step.kind == Step::Kind::Nest && for_gpu && !is_member)
+      line.loops = describe(choose_grid(step, schedule, options_));
     if (step.kind == Step::Kind::Tiles)
       line.loops = fmt::format("{} rows, {} at a time", step.members.back().window.rows, step.tile_rows);
-    if (step.kind == Step::Kind::Call) line.loops = step.node->as<op::CustomCall>()->target;
+    if (const auto* call = step.node->as<op::CustomCall>())
+      line.loops = call->target + (for_gpu && runs_on_host(*call) ? " on the host" : "");
     for (const Output& output : step.nest.outputs)
       for (Value value : output.written())
         line.stores.push_back({std::string(name_of(value->operation)), value.type(), name_of(schedule.home(value)),
                                describe(output.reason)});
     if (step.kind == Step::Kind::Contraction)
       line.stores.push_back(
-          {"dot", step.node->types[0], name_of(schedule.home(step.node->result())), "a packed routine computes it"});
+          {"dot", step.node->types[0], name_of(schedule.home(step.node->result())), "a product has loops of its own"});
 
     const auto counter = step.kind == Step::Kind::While ? find_counter(*step.node) : std::nullopt;
     if (counter) line.loops = fmt::format("{} trips", counter->trips);
+    around.live_bytes = line.live_bytes;
     explanation.steps.push_back(std::move(line));
     ++around.depth;
-    for (const Step& member : step.members) add(member, schedule, around);
+    for (const Step& member : step.members) add(member, schedule, around, true);
     around.runs *= counter ? static_cast<double>(counter->trips) : 1;
     around.is_counted &= counter.has_value();
     for (const Schedule& region : step.regions) add(region, around);
   }
 
   const PlanOptions& options_;
-  const Profile& profile_;
+  Dims live_bytes_;  // By moment.
 };
 
 int64_t total_bytes(const Values& values) {
@@ -140,14 +178,37 @@ int64_t total_bytes(const Values& values) {
   return bytes;
 }
 
-Explanation explain(const Compilation& compilation, const Profile& profile) {
-  Explainer explainer(compilation.options, profile);
-  explainer.add(compilation.schedule, {});
+void add_times(const Profile& profile, Explainer& explainer) {
   Explanation& explanation = explainer.explanation;
+  double all_ticks = 0;
+  for (const auto& [step, ticks] : profile.totals)
+    all_ticks += explanation.steps[explainer.lines.at(step)].depth == 0 ? static_cast<double>(ticks) : 0;
+  if (all_ticks == 0) return;
+  for (const auto& [step, ticks] : profile.totals)
+    explanation.steps[explainer.lines.at(step)].share = static_cast<double>(ticks) / all_ticks;
+  const auto spans = std::span(profile.spans).first(profile.span_count);
+  const int64_t start = std::ranges::min(spans, {}, &Profile::Span::start).start;
+  const int64_t end = profile.spans[profile.span_count - (profile.span_count < Profile::kMostSpans ? 1 : 0)].end;
+  const auto share = [&](int64_t stamp) {
+    return static_cast<double>(stamp - start) / static_cast<double>(std::max<int64_t>(end - start, 1));
+  };
+  for (const Profile::Span& span : spans)
+    explanation.spans.push_back({explainer.lines.at(span.step), share(span.start), share(span.end)});
+}
+
+Explanation explain(const Compilation& compilation, const std::vector<StageTime>& stages,
+                    const Profile* profile = nullptr) {
+  Explainer explainer(compilation.options, compilation.memory);
+  explainer.add(compilation.schedule, {});
+  if (profile) add_times(*profile, explainer);
+  Explanation& explanation = explainer.explanation;
+  explanation.name = compilation.module.name;
+  explanation.target = compilation.target;
+  explanation.stages = stages;
   explanation.functions = std::ssize(compilation.lowered.functions);
   explanation.argument_bytes = total_bytes(compilation.graph->parameters());
   explanation.result_bytes = total_bytes(compilation.graph->results());
-  explanation.temp_bytes = compilation.memory.arena_bytes;
+  explanation.temp_bytes = compilation.memory.arena_bytes + compilation.lowered.workspace_bytes;
   explanation.scratch_bytes = compilation.lowered.scratch_bytes;
   explanation.devices = compilation.module.placement.devices;
   if (explanation.devices > 1)
@@ -157,19 +218,64 @@ Explanation explain(const Compilation& compilation, const Profile& profile) {
   return std::move(explanation);
 }
 
+class ObservedExecutable final : public Observed {
+ public:
+  ObservedExecutable(const Module& module, const Settings& settings, Trace& trace)
+      : profile_(module.placement.devices == 1 && settings.target == "cpu" ? std::make_unique<Profile>() : nullptr),
+        compilation_(module, settings, trace, profile_.get()),
+        executable_(compilation_.finish(trace)),
+        stages_(trace.stages()) {}
+
+  const Signature& signature() const override { return executable_->signature(); }
+  Device& device() const override { return executable_->device(); }
+
+  void run(std::span<void* const> arguments, std::span<void* const> results,
+           const CallContext& context) const override {
+    std::unique_lock lock(mutex_, std::defer_lock);
+    if (profile_) {
+      lock.lock();
+      profile_->span_count = 0;
+    }
+    const auto start = std::chrono::steady_clock::now();
+    executable_->run(arguments, results, context);
+    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+    if (!lock) lock.lock();
+    if (context.device == 0) run_seconds_.push_back(time.count());
+  }
+
+  Explanation explanation() const override {
+    const std::scoped_lock lock(mutex_);
+    Explanation explanation = explain(compilation_, stages_, profile_.get());
+    explanation.run_seconds = run_seconds_;
+    std::ranges::sort(explanation.run_seconds);
+    return explanation;
+  }
+
+ private:
+  std::unique_ptr<Profile> profile_;
+  Compilation compilation_;
+  std::unique_ptr<Executable> executable_;
+  std::vector<StageTime> stages_;
+  mutable std::mutex mutex_;
+  mutable std::vector<double> run_seconds_;
+};
+
 }  // namespace
+
+double Explanation::compile_seconds() const {
+  double seconds = 0;
+  for (const StageTime& stage : stages) seconds += stage.seconds;
+  return seconds;
+}
 
 Explanation explain(const Module& module, const Settings& settings) {
   Trace trace(settings.dump, module.name);
-  return explain(Compilation(module, settings, trace), {});
+  const Compilation compilation(module, settings, trace);
+  return explain(compilation, trace.stages());
 }
 
-Explanation profile(const Module& module, const Settings& settings, FunctionRef<void(const Executable&)> exercise) {
-  Trace untraced("", module.name);
-  Profile ticks;
-  const Compilation compilation(module, settings, untraced, &ticks);
-  exercise(*compilation.finish(untraced));
-  return explain(compilation, ticks);
+std::unique_ptr<Observed> observe(const Module& module, const Settings& settings, Trace& trace) {
+  return std::make_unique<ObservedExecutable>(module, settings, trace);
 }
 
 }  // namespace treadle

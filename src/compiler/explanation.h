@@ -6,9 +6,9 @@
 
 #include "compiler/communication.h"
 #include "compiler/settings.h"
+#include "compiler/trace.h"
 #include "runtime/executable.h"
 #include "shard/partition.h"
-#include "support/function_ref.h"
 
 namespace treadle {
 
@@ -28,10 +28,19 @@ struct StepExplanation {
   // For one time that it runs. A loop of unknown length counts as one trip in `runs`.
   double bytes = 0, flops = 0, runs = 1;
   bool is_counted = true;  // Whether `runs` is exact.
-  int64_t ticks = 0;       // From the profile.
+  int64_t live_bytes = 0;  // Of temporaries and results, when it starts.
+  double share = 0;        // Of the time of a run, if it has been timed.
+};
+
+// One time that a step ran, in shares of the time of a run.
+struct StepSpan {
+  size_t step;
+  double start, end;
 };
 
 struct Explanation {
+  std::string name, target;
+
   std::vector<StepExplanation> steps;
   // Nests, contractions and calls; a tiled step counts once.
   int64_t kernels = 0, kernels_in_loops = 0, functions = 0;
@@ -41,10 +50,23 @@ struct Explanation {
   int64_t devices = 1;
   std::vector<Collective> collectives;
   std::vector<Gathering> gatherings;
+
+  std::vector<StageTime> stages;
+  std::vector<double> run_seconds;  // Of each run so far, shortest first.
+  std::vector<StepSpan> spans;      // Of the last run; if it had very many, those that ended first.
+
+  double compile_seconds() const;
+  double median_seconds() const { return run_seconds.empty() ? 0 : run_seconds[run_seconds.size() / 2]; }
 };
 
 Explanation explain(const Module& module, const Settings& settings);
-// Compiles the program with a timer around each step, and lets `exercise` run it, on one thread at a time.
-Explanation profile(const Module& module, const Settings& settings, FunctionRef<void(const Executable&)> exercise);
+
+// A program that times itself. On one CPU device it times each step too, and then its runs take turns.
+class Observed : public Executable {
+ public:
+  virtual Explanation explanation() const = 0;
+};
+// `trace` has seen the import end.
+std::unique_ptr<Observed> observe(const Module& module, const Settings& settings, Trace& trace);
 
 }  // namespace treadle

@@ -15,7 +15,8 @@ namespace treadle {
 namespace {
 
 constexpr std::string_view kNames[] = {"target", "target_features", "strict", "dump", "cache", "cache_megabytes"};
-constexpr std::string_view kTargets[] = {"cpu", "interpreter"};
+constexpr std::string_view kTargets[] = {"cpu",    "interpreter", "sm_80",     "sm_90",
+                                         "gfx942", "gfx950",      "sim-sm_90", "sim-gfx942"};
 
 std::string transformed(std::string_view text, int (*change)(int)) {
   std::string result(text);

@@ -15,7 +15,8 @@ struct Settings {
   std::string dump;   // A folder.
   std::string cache;  // A folder; empty or "0" is off.
   int64_t cache_megabytes = 1024;
-  uint32_t given = 0;  // A bit for each setting that `set` has seen.
+  bool observes = false;  // Makes an Observed executable. Not for users to set.
+  uint32_t given = 0;     // A bit for each setting that `set` has seen.
 
   static Settings from_environment();
   // `name` is that of a member. Throws InvalidInput for an unknown name or a bad value.

@@ -1,6 +1,7 @@
 #include "compiler/trace.h"
 
 #include <fstream>
+#include <utility>
 
 #include "support/error.h"
 
@@ -41,11 +42,13 @@ void Trace::write(std::string_view file_name, FunctionRef<std::string()> text) {
 
 void Trace::stage(std::string_view name, FunctionRef<std::string()> text) {
   progress_.finish_stage(name);
+  const Clock::time_point now = Clock::now();
+  const std::chrono::duration<double> time = now - std::exchange(start_, now);
+  stages_.push_back({std::string(name), time.count()});
   if (folder_.empty()) return;
-  const std::chrono::duration<double, std::milli> time = Clock::now() - start_;
-  times_ += fmt::format("{:10}{:10.2f} ms{:10.1f} MB resident{:10.1f} MB peak\n", name, time.count(),
+  times_ += fmt::format("{:10}{:10.2f} ms{:10.1f} MB resident{:10.1f} MB peak\n", name, time.count() * 1e3,
                         process_megabytes("VmRSS:"), process_megabytes("VmHWM:"));
-  write(fmt::format("{}-{}.txt", ++stages_, name), text);
+  write(fmt::format("{}-{}.txt", stages_.size(), name), text);
   write("times.txt", [&] { return times_; });
 }
 

@@ -11,6 +11,11 @@
 
 namespace treadle {
 
+struct StageTime {
+  std::string name;
+  double seconds;
+};
+
 class Trace {
  public:
   // Writes nothing if `folder` is empty.
@@ -19,6 +24,7 @@ class Trace {
   void write(std::string_view file_name, FunctionRef<std::string()> text);
   // Ends a stage, which began when the one before it ended.
   void stage(std::string_view name, FunctionRef<std::string()> text);
+  const std::vector<StageTime>& stages() const { return stages_; }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -26,7 +32,7 @@ class Trace {
   std::filesystem::path folder_;
   Clock::time_point start_ = Clock::now();
   std::string times_;
-  int stages_ = 0;
+  std::vector<StageTime> stages_;
   Progress progress_;
 };
 

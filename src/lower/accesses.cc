@@ -12,11 +12,17 @@ kernel::Access Accesses::access(Value value, const LoweredIndex& position, kerne
   const bool is_contiguous = !position.irregular && (position.stride == 0 || position.stride == 1);
   const auto [address, origin] = locate_(value, position.constant);
   // All but the innermost part go into the address, which is then hoisted.
-  kernel::Value outer = builder_.integer(ElementType::S64, 0), index = outer;
+  kernel::Value outer =
+                    builder_.integer(position.uniform.empty() ? ElementType::S64 : position.uniform[0].element(), 0),
+                index = outer;
   for (kernel::Value part : position.uniform) outer = outer + std::exchange(index, part);
   if (!is_contiguous) outer = outer + std::exchange(index, indices_.lane_offsets(position));
-  return {address + bitcast(outer * byte_width(value.element()), kernel::kAddress), index, position.constant - origin,
-          mask};
+  const kernel::Value offset = convert(outer, ElementType::S64) * byte_width(value.element());
+  return {address + bitcast(offset, kernel::kAddress), index, position.constant - origin, mask};
+}
+
+kernel::Access Accesses::element(Value value, const Index& position) {
+  return access(value, indices_.lower(position), {});
 }
 
 kernel::Value Accesses::fetch(Value value, const kernel::Access& access, int lanes, Order order) {
@@ -25,6 +31,7 @@ kernel::Value Accesses::fetch(Value value, const kernel::Access& access, int lan
 }
 
 kernel::Value Accesses::load(Value value, Point at, Order order) {
+  if (const kernel::Value held = nearby_ ? nearby_(value, flatten(at, value.dims())) : kernel::Value()) return held;
   std::vector<Bound> inside;
   for (int d = 0; d < value.rank(); ++d) {
     const Bound bound{at[d], {0, value.dims()[d] - 1}};

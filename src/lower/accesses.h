@@ -34,6 +34,12 @@ class Accesses {
   Accesses(kernel::Builder& builder, Indices& indices, const Schedule& schedule, Locate locate)
       : builder_(builder), indices_(indices), schedule_(schedule), locate_(std::move(locate)) {}
 
+  // Gives the element at a position if it is held closer than in memory, and otherwise nothing.
+  using Nearby = std::function<kernel::Value(Value value, const Index& position)>;
+  void ask_first(Nearby nearby) { nearby_ = std::move(nearby); }
+
+  // The position must lie inside the value.
+  kernel::Access element(Value value, const Index& position);
   void within(const Block& block, const std::function<void()>& body);
   // Never reads outside the value, wherever `at` lies.
   kernel::Value load(Value value, Point at, Order order);
@@ -55,6 +61,7 @@ class Accesses {
   Indices& indices_;
   const Schedule& schedule_;
   Locate locate_;
+  Nearby nearby_;
   const Block* block_ = nullptr;
 };
 

@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "plan/sweeps.h"
+
 namespace treadle {
 namespace {
 
@@ -18,13 +20,19 @@ Contraction::Part part_of(const Step& step) {
 
 Contraction describe(const Step& step, const Dims& extents, const PlanOptions& options) {
   const View &lhs = step.views[0], &rhs = step.views[1];
-  Contraction contraction{lhs.stored.element(), rhs.stored.element(), step.target.stored.element()};
-  for (int d = 0; d < std::ssize(extents); ++d) {
-    auto* loops = (step.nest.sequential & only(d)) ? &contraction.depth : &contraction.batch;
-    if (!(lhs.variables & rhs.variables & only(d)))
-      loops = (lhs.variables & only(d)) ? &contraction.rows : &contraction.columns;
-    loops->push_back({extents[d], lhs.position.stride(d), rhs.position.stride(d), step.target.position.stride(d)});
-  }
+
+  const MatrixAxes axes(step);
+  const auto loops_over = [&](const Dims& variables) {
+    std::vector<ContractionLoop> loops;
+    for (int64_t variable : variables) {
+      const int d = static_cast<int>(variable);
+      loops.push_back({extents[d], lhs.position.stride(d), rhs.position.stride(d), step.target.position.stride(d)});
+    }
+    return loops;
+  };
+  Contraction contraction{lhs.stored.element(),   rhs.stored.element(),  step.target.stored.element(),
+                          loops_over(axes.batch), loops_over(axes.rows), loops_over(axes.columns),
+                          loops_over(axes.depth)};
   contraction.part = part_of(step);
   contraction.may_flush_subnormals = !options.strict;
   return contraction;

@@ -63,12 +63,18 @@ class GraphEmitter {
   double emit(const Step& step) {
     Profile* profile = frame_.program.profile;
     if (!profile || step.kind == Step::Kind::Scalars) return emit_untimed(step);
-    const kernel::Access total{
-        builder_.constant_bits(kernel::kAddress, reinterpret_cast<uintptr_t>(&(*profile)[&step])), frame_.number(0)};
+    const auto word = [&](const void* pointer) {
+      return builder_.constant_bits(kernel::kAddress, reinterpret_cast<uintptr_t>(pointer));
+    };
+    const kernel::Access total{word(&profile->totals[&step]), frame_.number(0)},
+        count{word(&profile->span_count), frame_.number(0)};
     const kernel::Value start = builder_.clock();
     const double work = emit_untimed(step);
-    const kernel::Value elapsed = builder_.clock() - start;
-    builder_.store(total, builder_.load(ElementType::S64, total) + elapsed);
+    const kernel::Value end = builder_.clock(), span = builder_.load(ElementType::S64, count);
+    builder_.store(total, builder_.load(ElementType::S64, total) + (end - start));
+    write(word(profile->spans.data()) + bitcast(span, kernel::kAddress) * sizeof(Profile::Span),
+          {word(&step), start, end});
+    builder_.store(count, min(span + 1, Profile::kMostSpans));
     return work;
   }
 

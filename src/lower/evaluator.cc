@@ -52,8 +52,9 @@ kernel::Value Evaluator::fetch(Value value, const Point& point) {
   if (std::ranges::all_of(point, &Index::is_constant)) {
     const int64_t position = std::clamp<int64_t>(flatten(point, value.dims()).constant(), 0, value.type().size() - 1);
     if (const auto held = registers_.find(value.id()); held != registers_.end()) return held->second[position];
-    // Kernels outside loops load their float constants, so that the steps of an unrolled loop share one kernel.
-    const bool is_passed = site_ == Site::Kernel && !schedule_.in_loop && is(value.element(), kFloat);
+    // A CPU's kernels outside loops load their float constants, so that the steps of an unrolled loop share one kernel.
+    const bool is_passed =
+        site_ == Site::Kernel && !schedule_.in_loop && !builder_.machine().gpu && is(value.element(), kFloat);
     const auto* literal = value->as<op::Constant>();
     if (literal && (!is_passed || literal->value.bits(position) == 0)) return constant(literal->value, position);
   }

@@ -16,6 +16,16 @@ kernel::Value as_unsigned(kernel::Value value) {
 
 }  // namespace
 
+// A GPU takes several instructions for each one on 64 bits.
+ElementType Indices::scalar_type(const Index& index) const {
+  if (!builder_.machine().gpu) return S64;
+  double largest = std::abs(static_cast<double>(index.constant()));
+  for (const auto& [coefficient, atom] : index.terms())
+    largest += std::abs(static_cast<double>(coefficient)) *
+               static_cast<double>(std::max({-atom->range.min, atom->range.max, int64_t{1}}));
+  return largest <= kNarrowRange.max ? S32 : S64;
+}
+
 void Indices::with_vector(int id, int lanes, kernel::Value active, const std::function<void()>& body) {
   varying_ = only(id);
   lanes_ = lanes;
@@ -36,6 +46,7 @@ void Indices::with_trusted(const Point& lookups, const std::function<void()>& bo
 
 LoweredIndex Indices::lower(const Index& index) {
   LoweredIndex lowered{.constant = index.constant()};
+  const ElementType scalar = scalar_type(index);
   Index irregular;
   std::vector<std::pair<kernel::Value, int64_t>> vectors;
   for (const Term& term : index.terms()) {
@@ -48,7 +59,7 @@ LoweredIndex Indices::lower(const Index& index) {
     } else if (const auto constant = builder_.as_constant(part)) {
       lowered.constant += *constant * term.coefficient;
     } else {
-      lowered.uniform.push_back(part * term.coefficient);
+      lowered.uniform.push_back(convert(part, scalar) * term.coefficient);
     }
   }
   std::ranges::stable_sort(lowered.uniform, {}, [&](kernel::Value part) { return builder_.depth(part); });
@@ -68,7 +79,7 @@ kernel::Value Indices::lane_offsets(const LoweredIndex& index) {
 
 kernel::Value Indices::value(const Index& index) {
   const LoweredIndex lowered = lower(index);
-  kernel::Value sum = builder_.integer(S64, lowered.constant);
+  kernel::Value sum = builder_.integer(scalar_type(index), lowered.constant);
   for (kernel::Value part : lowered.uniform) sum = part + sum;
   if (lowered.is_uniform()) return sum;
   const ElementType type = lane_type(index.range());
@@ -94,7 +105,8 @@ kernel::Value Indices::looked_up(const Atom& atom) {
   kernel::Value raw = look_up_(atom);
   const bool is_trusted = std::ranges::any_of(trusted_, [&](const Atom* trusted) { return *trusted == atom; });
   if (raw.element() == U64 && !is_trusted) raw = min(raw, atom.range.max);
-  const bool is_narrow = raw.lanes() > 1 && (raw.element() == S32 || bit_width(raw.element()) < 32);
+  const bool is_narrow =
+      (raw.lanes() > 1 || builder_.machine().gpu) && (raw.element() == S32 || bit_width(raw.element()) < 32);
   const kernel::Value wide = convert(raw, is_narrow ? lane_type(atom.range) : S64);
   return is_trusted ? wide : min(max(wide, atom.range.min), atom.range.max);
 }

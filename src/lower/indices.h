@@ -8,7 +8,7 @@ namespace treadle {
 
 // index = the sum of `uniform`, `constant`, `stride` times the lane number, and `irregular` if there is one.
 struct LoweredIndex {
-  kernel::Values uniform;  // S64 scalars, the most easily hoisted first.
+  kernel::Values uniform;  // Scalars of one type, the most easily hoisted first.
   int64_t constant = 0, stride = 0;
   kernel::Value irregular;
 
@@ -36,7 +36,7 @@ class Indices {
   VariableSet varying() const { return varying_; }
 
   LoweredIndex lower(const Index& index);
-  // An S64 scalar, or a vector of S32 if that is wide enough.
+  // S32 if that is wide enough, except that a CPU's scalars are always S64.
   kernel::Value value(const Index& index);
   // The part that differs between lanes.
   kernel::Value lane_offsets(const LoweredIndex& index);
@@ -44,6 +44,7 @@ class Indices {
   kernel::Value holds(std::span<const Bound> bounds);
 
  private:
+  ElementType scalar_type(const Index& index) const;
   kernel::Value value(const Atom& atom);
   kernel::Value looked_up(const Atom& atom);
 

@@ -7,6 +7,7 @@
 namespace treadle {
 
 int CodeTable::add(kernel::Function function) {
+  if (function.threads > 0) return share(std::move(function));
   return share(outline_parts(std::move(function), [&](kernel::Function part) { return share(std::move(part)); }));
 }
 
@@ -15,7 +16,9 @@ int CodeTable::share(kernel::Function function) {
   for (const kernel::Instruction& instruction : function.instructions) hash = hash_combine(hash, hash_of(instruction));
   for (auto [entry, end] = by_hash_.equal_range(hash); entry != end; ++entry) {
     kernel::Function& known = functions_[entry->second];
-    if (known.instructions != function.instructions || known.body != function.body) continue;
+    if (known.instructions != function.instructions || known.body != function.body ||
+        known.threads != function.threads || known.parameters != function.parameters)
+      continue;
     known.runs_once = false;
     return entry->second;
   }

@@ -3,6 +3,7 @@
 
 #include "lower/contractions.h"
 #include "lower/control_flow.h"
+#include "lower/gpu/commands.h"
 
 namespace treadle {
 namespace {
@@ -55,15 +56,7 @@ class Lister {
     program_.lowered.work += work;
   }
 
-  Launch::Address address(int buffer) const {
-    const Memory& memory = program_.memory;
-    const auto [kind, bytes, place] = memory.buffers[program_.resolved(buffer)];
-    if (kind == PlannedBuffer::Kind::Temporary) return {0, place};
-    int64_t first = 1;
-    if (kind != PlannedBuffer::Kind::Argument) first += memory.argument_count;
-    if (kind == PlannedBuffer::Kind::Constant) first += std::ssize(memory.result_in_argument);
-    return {first + place, 0};
-  }
+  Launch::Address address(int buffer) const { return program_.address(buffer); }
 
   Launch::Address address(Value value) const { return address(schedule_.buffers[without_reshapes(value).id()]); }
 
@@ -82,7 +75,10 @@ class Lister {
 
 LoweredProgram lower(const Schedule& schedule, const Memory& memory, const PlanOptions& options, Profile* profile) {
   Lowering program{memory, options, profile};
-  Lister(schedule, program).run();
+  if (options.machine.gpu)
+    list_gpu_commands(schedule, program);
+  else
+    Lister(schedule, program).run();
   program.lowered.contractions = std::move(program.code.contractions);
   program.lowered.functions = program.code.take();
   return std::move(program.lowered);

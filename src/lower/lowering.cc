@@ -8,6 +8,15 @@ int Lowering::resolved(int buffer) const {
   return buffer;
 }
 
+Launch::Address Lowering::address(int buffer) const {
+  const auto [kind, bytes, place] = memory.buffers[resolved(buffer)];
+  if (kind == PlannedBuffer::Kind::Temporary) return {0, place};
+  int64_t first = 1;
+  if (kind != PlannedBuffer::Kind::Argument) first += memory.argument_count;
+  if (kind == PlannedBuffer::Kind::Constant) first += std::ssize(memory.result_in_argument);
+  return {first + place, 0};
+}
+
 Kernel Lowering::add_kernel(const Step& step, const Schedule& schedule) {
   Kernel kernel = (step.kind == Step::Kind::Tiles ? lower_tiles : lower_nest)(step, schedule, options, code);
   lowered.scratch_bytes = std::max(lowered.scratch_bytes, kernel.scratch_bytes);

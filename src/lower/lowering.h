@@ -15,6 +15,7 @@ struct Lowering {
 
   // The buffer that an alias stands for.
   int resolved(int buffer) const;
+  Launch::Address address(int buffer) const;
   Kernel add_kernel(const Step& step, const Schedule& schedule);
   Call add_call(const Node& node);
 

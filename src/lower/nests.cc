@@ -44,25 +44,7 @@ class NestEmitter {
   }
 
   Outputs::Groups unrolled_points() const {
-    std::array<Dims, 2> axes, extents;  // The parallel ones, and the sequential ones.
-    for (int a : loops_.unrolled) {
-      axes[loops_.axes[a].is_sequential].push_back(a);
-      extents[loops_.axes[a].is_sequential].push_back(loops_.axes[a].extent);
-    }
-    Point values = variables_;
-    const auto fix = [&](int kind, int64_t position) {
-      const Point digits = unflatten(position, extents[kind]);
-      for (size_t i = 0; i < digits.size(); ++i) values[axes[kind][i]] = digits[i];
-    };
-    Outputs::Groups groups(product(extents[0]));
-    for (int64_t g = 0; g < std::ssize(groups); ++g) {
-      fix(0, g);
-      for (int64_t position = 0; position < product(extents[1]); ++position) {
-        fix(1, position);
-        groups[g].push_back(substitute(loops_.domain_at, values));
-      }
-    }
-    return groups;
+    return treadle::unrolled_points(loops_.axes, loops_.unrolled, loops_.domain_at, variables_);
   }
 
   // The first position from `from` on at which a scatter's index changes. If they are not sorted, they are all one run.

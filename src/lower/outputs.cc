@@ -9,14 +9,6 @@ bool accumulates(const Output& output) {
   return output.kind == Output::Kind::Reduce || output.kind == Output::Kind::Cumulative;
 }
 
-// A point of the nest's domain, with the dims that are 1 long put back.
-Point visited_point(const Output& output, const Point& in_domain) {
-  Point point;
-  auto next = in_domain.begin();
-  for (int64_t dim : output.visited().dims()) point.push_back(dim == 1 ? Index(0) : *next++);
-  return point;
-}
-
 kernel::Values current(const std::vector<kernel::Local>& locals) {
   kernel::Values values;
   for (const kernel::Local& local : locals) values.push_back(local.get());
@@ -30,13 +22,43 @@ kernel::Values joined(kernel::Values first, const kernel::Values& second) {
 
 }  // namespace
 
+Point visited_point(const Output& output, const Point& in_domain) {
+  Point point;
+  auto next = in_domain.begin();
+  for (int64_t dim : output.visited().dims()) point.push_back(dim == 1 ? Index(0) : *next++);
+  return point;
+}
+
+Outputs::Groups unrolled_points(std::span<const Axis> axes, std::span<const int> unrolled, const Point& domain_at,
+                                Point variables) {
+  std::array<Dims, 2> members, extents;  // The parallel ones, and the sequential ones.
+  for (int a : unrolled) {
+    members[axes[a].is_sequential].push_back(a);
+    extents[axes[a].is_sequential].push_back(axes[a].extent);
+  }
+  const auto fix = [&](int kind, int64_t position) {
+    const Point digits = unflatten(position, extents[kind]);
+    for (size_t i = 0; i < digits.size(); ++i) variables[members[kind][i]] = digits[i];
+  };
+  Outputs::Groups groups(product(extents[0]));
+  for (int64_t g = 0; g < std::ssize(groups); ++g) {
+    fix(0, g);
+    for (int64_t position = 0; position < product(extents[1]); ++position) {
+      fix(1, position);
+      groups[g].push_back(substitute(domain_at, variables));
+    }
+  }
+  return groups;
+}
+
 kernel::Values Outputs::initial_values(const Node& reduction) {
   kernel::Values values;
   for (Value initial : std::span(reduction.operands).last(reduction.types.size()))
     values.push_back(evaluator_.at(initial, {}));
-  if (!across_lanes_ || !reduction.is<op::Reduce>()) return values;
+  const kernel::Value is_first = across_lanes_ ? equal(builder_.lane(ElementType::S32, lanes_), 0) : is_first_thread_;
+  if (!is_first || !reduction.is<op::Reduce>()) return values;
   if (const auto neutral = neutral_element(*reduction.regions[0]))
-    values[0] = select(equal(builder_.lane(ElementType::S32, lanes_), 0), values[0], evaluator_.constant(*neutral));
+    values[0] = select(is_first, values[0], evaluator_.constant(*neutral));
   return values;
 }
 
@@ -49,6 +71,21 @@ void Outputs::open_accumulators(size_t groups, int lanes, bool across_lanes) {
     for (kernel::Value initial : initial_values(nest_.outputs[o].node()))
       for (Accumulator& accumulator : accumulators_[o])
         accumulator.push_back(builder_.local(builder_.splat(initial, lanes)));
+  }
+}
+
+void Outputs::open_shared_accumulators(size_t groups, kernel::Value is_first_thread) {
+  is_first_thread_ = is_first_thread;
+  open_accumulators(groups, 1, false);
+}
+
+void Outputs::combine_accumulators(const std::function<kernel::Values(const Graph&, kernel::Values)>& combine) {
+  for (size_t o = 0; o < nest_.outputs.size(); ++o) {
+    if (nest_.outputs[o].kind != Output::Kind::Reduce) continue;
+    for (const Accumulator& accumulator : accumulators_[o]) {
+      const kernel::Values totals = combine(*nest_.outputs[o].node().regions[0], current(accumulator));
+      for (size_t i = 0; i < totals.size(); ++i) accumulator[i].set(totals[i]);
+    }
   }
 }
 

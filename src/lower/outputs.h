@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lower/evaluator.h"
+#include "plan/footprint.h"
 
 namespace treadle {
 
@@ -14,6 +15,9 @@ class Outputs {
 
   // Around the sequential loops. `across_lanes` says that one of those is the vector loop.
   void open_accumulators(size_t groups, int lanes, bool across_lanes);
+  // The same where several threads each take a part of those loops, and `combine_accumulators` joins their totals.
+  void open_shared_accumulators(size_t groups, kernel::Value is_first_thread);
+  void combine_accumulators(const std::function<kernel::Values(const Graph& reducer, kernel::Values)>& combine);
   void close_accumulators(const Groups& groups);
   // Reads everything before it writes anything, which is what makes updates in place safe.
   void emit(const Groups& groups);
@@ -38,6 +42,13 @@ class Outputs {
   std::vector<std::vector<Accumulator>> accumulators_;  // By output, then group.
   int lanes_ = 1;
   bool across_lanes_ = false;
+  kernel::Value is_first_thread_;
 };
+
+// A point of a nest's domain, with the dims that are 1 long put back.
+Point visited_point(const Output& output, const Point& in_domain);
+// The points of the domain at which the `unrolled` axes take all their values. The others keep their `variables`.
+Outputs::Groups unrolled_points(std::span<const Axis> axes, std::span<const int> unrolled, const Point& domain_at,
+                                Point variables);
 
 }  // namespace treadle

@@ -1,1 +1,1 @@
-treadle_layer(pjrt USES compiler diagnose runtime)
+treadle_layer(pjrt USES compiler report diagnose runtime)

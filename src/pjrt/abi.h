@@ -39,7 +39,7 @@ enum class Slot : uint8_t {
   DeviceMemoryStats, DeviceGetAttributes = 128,
   MemoryId = 35, MemoryKind, MemoryDebugString, MemoryToString, MemoryAddressableByDevices, MemoryKindId = 97,
   ExecutableDestroy = 40, ExecutableName, ExecutableNumReplicas, ExecutableNumPartitions, ExecutableNumOutputs,
-  ExecutableCodeSize, ExecutableOutputMemoryKinds = 47, ExecutableOptimizedProgram, ExecutableSerialize,
+  ExecutableCodeSize, ExecutableCostAnalysis = 46, ExecutableOutputMemoryKinds, ExecutableOptimizedProgram, ExecutableSerialize,
   ExecutableDeserializeAndLoad = 56, ExecutableOutputElementTypes = 90, ExecutableOutputDimensions,
   ExecutableFingerprint = 94, ExecutableMemoryStats = 96, ExecutableParameterMemoryKinds = 134,
   LoadedDestroy = 50, LoadedGetExecutable, LoadedAddressableDevices, LoadedExecute = 55, LoadedDeviceAssignment = 117,

@@ -77,6 +77,11 @@ void read_override(pbf_reader entry, Settings& settings) {
       default: entry.skip();
     }
   }
+  // From treadle.explain and treadle.profile, with a value that keeps JAX from finding the program in its caches.
+  if (key == "treadle_observation") {
+    settings.observes = true;
+    return;
+  }
   if (key.starts_with(kPrefix)) return settings.set(key.substr(kPrefix.size()), value);
   // Scripts that tune XLA run unchanged.
   if (key.starts_with("xla_")) return;

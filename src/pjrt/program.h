@@ -40,6 +40,8 @@ struct Compiled {
 // Serves as both of PJRT's kinds of executable, loaded and not. Each handle is destroyed separately.
 struct Program {
   std::shared_ptr<const Compiled> compiled;
+  std::vector<std::string> reports;  // The last answer about its costs.
+  std::vector<NamedValue> report_values;
 
   const Signature& signature() const { return compiled->executable->signature(); }
 };

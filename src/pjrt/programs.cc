@@ -7,6 +7,7 @@
 #include "pjrt/printable_program.h"
 #include "pjrt/program.h"
 #include "pjrt/table.h"
+#include "report/report.h"
 
 namespace treadle::pjrt {
 
@@ -97,6 +98,30 @@ Counted<Layout*> layouts(const Compiled::Arrays& arrays) {
   return {arrays.layout_handles.size(), arrays.layout_handles.data()};
 }
 
+// An observed program gives its reports as its costs.
+Counted<NamedValue> reports_of(Program& program) {
+  static constexpr std::pair<std::string_view, std::string (*)(const Explanation&)> kForms[] = {
+      {"plan", report::plan_text},
+      {"times", report::times_text},
+      {"json", report::json},
+      {"html", report::html},
+      {"trace", report::trace_events}};
+  const auto* observed = dynamic_cast<const Observed*>(program.compiled->executable.get());
+  if (!observed) throw Unsupported("cost analysis is not available; use treadle.explain");
+  const Explanation explanation = observed->explanation();
+  program.reports.assign(std::size(kForms), {});
+  program.report_values.clear();
+  for (const auto& [name, write] : kForms) {
+    const std::string& text = program.reports[program.report_values.size()] = write(explanation);
+    program.report_values.push_back({.header = {sizeof(NamedValue)},
+                                     .name = name,
+                                     .kind = NamedValue::Kind::String,
+                                     .string = text.data(),
+                                     .size = text.size()});
+  }
+  return {program.report_values.size(), program.report_values.data()};
+}
+
 template <typename Answer>
 using Ask = Query<Program, Answer>;
 
@@ -113,7 +138,7 @@ void define_compilation(Api& api) {
   api.define(ExecutableDeserializeAndLoad, [](DeserializeArgs& args) {
     args.program = deserialize(*args.client, view(args.serialized), view(args.options));
   });
-  api.define(LoadedGetExecutable, [](Ask<Program*>& args) { args.answer = new Program(*args.object); });
+  api.define(LoadedGetExecutable, [](Ask<Program*>& args) { args.answer = new Program{args.object->compiled}; });
   api.define({ExecutableDestroy, LoadedDestroy}, [](Command<Program>& args) { delete args.object; });
 }
 
@@ -158,6 +183,7 @@ void define_description(Api& api) {
     args.answer = {results.ranks.size(), results.dims.data(), results.ranks.data()};
   });
   api.define(ExecutableCodeSize, [](Ask<int64_t>& args) { args.answer = args.object->signature().code_bytes; });
+  api.define(ExecutableCostAnalysis, [](Ask<Counted<NamedValue>>& args) { args.answer = reports_of(*args.object); });
   api.define(ExecutableMemoryStats,
              [](Ask<ProgramMemoryStats>& args) { args.answer = program_memory_stats(args.object->signature()); });
   api.define(ExecutableOptimizedProgram, [](Ask<Source*>& args) {

@@ -86,14 +86,14 @@ class Placer {
  private:
   int add(PlannedBuffer::Kind kind, Value value, int64_t place = 0) {
     memory_.buffers.push_back({kind, value.type().bytes(), place});
-    lifetimes_.push_back({clock_, clock_});
+    memory_.lifetimes.push_back({clock_, clock_});
     return static_cast<int>(memory_.buffers.size()) - 1;
   }
 
   int fresh(Value value) { return add(PlannedBuffer::Kind::Temporary, value); }
 
   void touch(int buffer) {
-    if (buffer != kNone) lifetimes_[buffer].max = clock_;
+    if (buffer != kNone) memory_.lifetimes[buffer].max = clock_;
   }
 
   Scope walk(Schedule& schedule, const std::vector<Given>& parameters) {
@@ -111,7 +111,7 @@ class Placer {
       }
     }
     for (Step& step : schedule.steps) {
-      ++clock_;
+      step.moment = ++clock_;
       if (step.kind == Step::Kind::While)
         place_loop(scope, step);
       else if (step.kind == Step::Kind::Case)
@@ -168,7 +168,7 @@ class Placer {
 
     const std::map<int, int> next = find_rotation(inner, step.state_buffers);
     for (const auto [buffer, successor] : next) {
-      lifetimes_[buffer] = {std::min(lifetimes_[buffer].min, start), clock_};
+      memory_.lifetimes[buffer] = {std::min(memory_.lifetimes[buffer].min, start), clock_};
       if (buffer != successor) step.rotation.emplace_back(buffer, successor);
     }
     for (Value result : loop.results())
@@ -223,7 +223,7 @@ class Placer {
       if (scope.schedule.home(result) != Home::Memory) continue;
       const int updated = updated_operand(branches, result.index, first_inner);
       const int destination = updated == kNone ? fresh(result) : updated;
-      lifetimes_[destination].min = std::min(lifetimes_[destination].min, start);
+      memory_.lifetimes[destination].min = std::min(memory_.lifetimes[destination].min, start);
       scope.own(result, destination);
       for (Scope& branch : branches) {
         const Value value = without_reshapes(branch.schedule.graph->results()[result.index]);
@@ -269,12 +269,12 @@ class Placer {
     std::vector<Allocation> allocations;
     for (int b = 0; b < std::ssize(buffers); ++b)
       if (buffers[b].kind == PlannedBuffer::Kind::Temporary)
-        allocations.push_back({buffers[b].bytes, lifetimes_[b], &buffers[b].place});
+        allocations.push_back({buffers[b].bytes, memory_.lifetimes[b], &buffers[b].place});
     memory_.arena_bytes = pack_arena(allocations);
   }
 
   Memory memory_;
-  std::vector<Range> lifetimes_;  // By buffer.
+
   int64_t clock_ = 0;
 };
 

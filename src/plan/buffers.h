@@ -14,6 +14,7 @@ struct PlannedBuffer {
 
 struct Memory {
   std::vector<PlannedBuffer> buffers;
+  std::vector<Range> lifetimes;  // By buffer.
   std::vector<Tensor> constants;
   std::vector<std::optional<int>> result_in_argument;
   int64_t argument_count = 0, arena_bytes = 0;

@@ -29,11 +29,11 @@ Footprint::Footprint(const Step& step, const Schedule& schedule)
   }
   for (const auto& [value, at] : step.reads)
     if (at && variables_of(*at) != 0)
-      touches.push_back({schedule.position(value, *at), byte_width(value.element()), false});
+      touches.push_back({schedule.position(value, *at), byte_width(value.element()), false, value});
   for (const Output& output : nest.outputs) {
     const Point target = effect_of(output, every_point(output.visited().dims())).target.at;
     for (Value value : output.written())
-      touches.push_back({schedule.position(value, target), byte_width(value.element()), true});
+      touches.push_back({schedule.position(value, target), byte_width(value.element()), true, value});
   }
   if (step.window.leading_dims == 0) return;
   merge(0, step.window.leading_dims);

@@ -15,6 +15,7 @@ struct Touch {
   Index position;
   int64_t width;
   bool is_store;
+  Value value;
 };
 
 // Variable i runs over axes[i].

@@ -24,7 +24,8 @@ constexpr int64_t kRegisterLimits[] = {4, 16, 64};
 // Where a graph stands in the program.
 struct Context {
   double repeats = 1;
-  int64_t register_limit = 0;  // Zero outside loops.
+  bool in_loop = false;
+  int64_t register_limit = 0;  // Zero outside loops, and on a GPU.
   size_t states = SIZE_MAX;    // The parameters after these are a loop's invariants.
 };
 
@@ -73,7 +74,7 @@ class Fuser {
         cones_(graph, forms_),
         reads_(graph.value_count()),
         is_overwritten_(graph.value_count()),
-        schedule_{.graph = &graph, .repeats = context.repeats, .in_loop = context.register_limit > 0} {
+        schedule_{.graph = &graph, .repeats = context.repeats, .in_loop = context.in_loop} {
     schedule_.homes.resize(graph.value_count(), Home::Inline);
     for (const Node* node : graph.nodes()) {
       std::ranges::copy(node->results(), std::back_inserter(schedule_.values));
@@ -99,7 +100,9 @@ class Fuser {
 
  private:
   std::vector<Step>& steps() { return schedule_.steps; }
-  bool is_small(Value value) const { return schedule_.in_loop && value.type().size() <= context_.register_limit; }
+  bool is_small(Value value) const {
+    return context_.register_limit > 0 && value.type().size() <= context_.register_limit;
+  }
   Step::Kind kind_for(Value visited) const { return is_small(visited) ? Step::Kind::Scalars : Step::Kind::Nest; }
 
   void require(Value value, int step) { reads_[without_reshapes(value).id()].push_back({step}); }
@@ -297,7 +300,7 @@ class Fuser {
       settle(result, !node.regions.empty() && is_small(result) ? Home::Registers : Home::Memory);
     if (kind == Step::Kind::While) return place_loop(step);
     if (kind == Step::Kind::Case)
-      steps()[step].regions = fuse_regions(node, {context_.repeats, context_.register_limit});
+      steps()[step].regions = fuse_regions(node, {context_.repeats, context_.in_loop, context_.register_limit});
 
     if (kind == Step::Kind::Contraction) return place_contraction(step);
     for (Value operand : node.operands) require(operand, step);
@@ -320,8 +323,8 @@ class Fuser {
   void place_loop(int step) {
     Step& loop = steps()[step];
     const Node& node = *loop.node;
-    Context inner{context_.repeats * costs::trips(node), context_.register_limit, node.types.size()};
-    if (schedule_.in_loop) {
+    Context inner{context_.repeats * costs::trips(node), true, context_.register_limit, node.types.size()};
+    if (schedule_.in_loop || options_.machine.gpu) {
       loop.regions = fuse_regions(node, inner);
     } else {
       for (int64_t limit : kRegisterLimits) {

@@ -59,7 +59,7 @@ std::string_view name_of(Home home) {
 }
 
 std::string_view name_of(Step::Kind kind) {
-  constexpr std::string_view kNames[] = {"nest", "scalars", "tiles", "contraction", "call", "while", "case"};
+  constexpr std::string_view kNames[] = {"nest", "scalars", "tiles", "contraction", "sweep", "call", "while", "case"};
   return kNames[static_cast<int>(kind)];
 }
 

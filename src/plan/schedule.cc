@@ -62,8 +62,7 @@ Effect effect_of(const Output& output, const Point& at) {
 }
 
 Values Step::writes() const {
-  if (kind == Kind::Sweep) return members.back().writes();
-  if (kind != Kind::Nest && kind != Kind::Scalars && kind != Kind::Tiles) return node->results();
+  if (kind != Kind::Nest && kind != Kind::Scalars && members.empty()) return node->results();
   Values values;
   for (const Output& output : nest.outputs) std::ranges::copy(output.written(), std::back_inserter(values));
   for (const Step& member : members) std::ranges::copy(member.writes(), std::back_inserter(values));

@@ -123,7 +123,7 @@ struct Step {
     Scalars,  // A nest so small that it is unrolled into the code of the loop around it.
     Tiles,    // Nests that take turns on a few rows at a time.
     Contraction,
-    Sweep,  // On a GPU: its last member, which reads the products before it a tile at a time, as they are computed.
+    Sweep,  // On a GPU: products, and the steps that read each tile of them as it is computed.
     Call,
     While,
     Case,
@@ -144,6 +144,7 @@ struct Step {
   RowWindow window;
 
   // From buffer placement.
+  int64_t moment = 0;  // When it starts, on the clock of Memory::lifetimes.
   std::vector<Copy> copies_before;
   std::vector<int> state_buffers;                 // While: where each state starts, or -1 for registers.
   std::vector<std::pair<int, int>> rotation;      // While: after an iteration, the first takes the second's address.

@@ -88,8 +88,8 @@ Rewritten contraction(const op::Dot& dot, const Match& match) {
 
   const Value left = builder.convert(lhs, accumulator), right = builder.convert(rhs, accumulator);
 
-  const bool streams =
-      product(depth) >= kLeastDepth && (is_streamed(lhs, dot.lhs_contracting) || is_streamed(rhs, dot.rhs_contracting));
+  const bool streams = !match.options.for_gpu && product(depth) >= kLeastDepth &&
+                       (is_streamed(lhs, dot.lhs_contracting) || is_streamed(rhs, dot.rhs_contracting));
   if (is(accumulator, kFloat) && (streams || is_worth_packing(product(rows), product(columns), product(depth)))) {
     if (left == lhs && right == rhs && dot.result == accumulator) return {};
     op::Dot wide = dot;

@@ -82,8 +82,8 @@ std::optional<Values> PartialSorts::shortened(Builder& builder, const Node& node
 
   std::vector<TensorType> types = node.types;
   for (TensorType& type : types) type.dims.back() = limit - first;
-  op::CustomCall partial = sort_call(0, first, call.declared_operands, types);
-  partial.attributes[0] = call.attributes[0];
+  const op::CustomCall partial =
+      sort_call(CallSite{.attributes = call.attributes}.integer("keys"), first, call.declared_operands, types);
   Dims low(types[0].rank()), high(types[0].rank());
   low.back() = first;
   high.back() = length - limit;

@@ -13,6 +13,8 @@ using enum ScalarOp;
 // A reduction with fewer results than this has too few to share among threads, if its input is long.
 constexpr int64_t kFewResults = 16, kFewColumns = 128, kLongInput = 1 << 16;
 constexpr int64_t kLeastShares = 16, kShareLength = 4096;
+// A GPU gives a result at most one block, and wants this many; or where neighbouring threads take columns, more.
+constexpr int64_t kGpuResults = 1024, kGpuColumns = 1 << 15, kGpuShareLength = 2048;
 constexpr int64_t kBandRows = 32, kLeastBandedBytes = 1 << 20;
 
 Value contract(Builder& builder, const Node& node, const Values& operands, const UseCounts& uses) {
@@ -46,10 +48,15 @@ std::pair<Values, Values> cut_into_shares(Builder& builder, std::span<const Valu
 }
 
 // How long the shares of a reduction along dim `d` should be, if it is better done in shares.
-std::optional<int64_t> share_length(const Node& node, int64_t d, bool keeps_last) {
+std::optional<int64_t> share_length(const Node& node, int64_t d, bool keeps_last, bool for_gpu) {
   const TensorType& input = node.operands[0].type();
   const int64_t extent = input.dims[d], row = row_major_strides(input.dims)[d], results = node.types[0].size();
   if (input.size() < kLongInput) return std::nullopt;
+  if (for_gpu) {
+    const int64_t shares =
+        std::min(ceil_div(keeps_last ? kGpuColumns : kGpuResults, results), input.size() / results / kGpuShareLength);
+    return shares > 1 ? std::optional(ceil_div(extent, std::min(shares, extent))) : std::nullopt;
+  }
   if (results < (keeps_last ? kFewColumns : kFewResults))
     return std::clamp<int64_t>(kShareLength / row, 1, extent / kLeastShares);
   // Sums down long columns go a band at a time, in few enough rows for the prefetcher to follow.
@@ -58,12 +65,13 @@ std::optional<int64_t> share_length(const Node& node, int64_t d, bool keeps_last
 }
 
 std::optional<Values> reduce_in_two_stages(Builder& builder, const Node& node, const Values& operands,
-                                           const Region& region) {
+                                           const Region& region, bool for_gpu) {
   Dims dims = node.as<op::Reduce>()->dims;
   std::ranges::sort(dims);
   const Value input = operands[0];
   const auto cut = std::ranges::find_if(dims, [&](int64_t d) { return input.dims()[d] >= kLeastShares; });
-  const auto length = cut == dims.end() ? std::nullopt : share_length(node, *cut, dims.back() != input.rank() - 1);
+  const auto length =
+      cut == dims.end() ? std::nullopt : share_length(node, *cut, dims.back() != input.rank() - 1, for_gpu);
   if (!length) return std::nullopt;
 
   const size_t count = node.types.size();
@@ -83,11 +91,11 @@ std::optional<Values> reduce_in_two_stages(Builder& builder, const Node& node, c
 }
 
 Value tune_product(Builder& builder, const op::Dot& dot, const Node& node, const Values& operands,
-                   const UseCounts& uses) {
+                   const UseCounts& uses, bool for_gpu) {
   const bool is_only_reader = uses(node.operands[0]) == 1 && uses(without_reshapes(node.operands[0])) == 1;
   const Value normalised =
       is_only_reader && operands.size() == 2 ? normalise_afterwards(builder, dot, operands) : Value();
-  return normalised ? normalised : with_computed_matrix_first(builder, dot, operands);
+  return normalised || for_gpu ? normalised : with_computed_matrix_first(builder, dot, operands);
 }
 
 // Each op that overwrites a broadcast or a slice gets its own, which costs no more than a copy of a shared one.
@@ -107,17 +115,22 @@ Region tune(const Graph& graph, const RewriteOptions& options) {
                  [&](Builder& builder, const Node& node, const Values& shared, const std::vector<Region>& regions) {
                    const Values operands = with_own_targets(builder, node, shared);
                    std::optional<Values> tuned;
-                   if (node.is<op::While>()) tuned = transpose_invariant_matrices(builder, node, operands, regions);
+                   if (node.is<op::While>() && !options.for_gpu)
+                     tuned = transpose_invariant_matrices(builder, node, operands, regions);
                    if (node.is<op::Barrier>()) tuned = operands;
                    if (node.is<op::CustomCall>()) tuned = sorts.shortened(builder, node, operands);
-                   if (node.is<op::Scatter>()) tuned = share_scatter(builder, node, operands, regions[0], options);
+                   if (node.is<op::Scatter>() && !options.for_gpu)
+                     tuned = share_scatter(builder, node, operands, regions[0], options);
                    if (const auto* transpose = node.as<op::Transpose>();
                        transpose && node.operands[0]->is<op::Dot>() && uses(node.operands[0]) == 1)
                      tuned = Rewritten(exchange_operands(builder, *transpose, operands[0])).values;
                    if (!options.strict) {
                      if (const auto* dot = node.as<op::Dot>())
-                       tuned = Rewritten(tune_product(builder, *dot, node, operands, uses)).values;
-                     if (node.is<op::Reduce>()) tuned = reduce_in_two_stages(builder, node, operands, regions[0]);
+                       tuned = Rewritten(tune_product(builder, *dot, node, operands, uses, options.for_gpu)).values;
+                     if (node.is<op::Reduce>())
+                       tuned = reduce_in_two_stages(builder, node, operands, regions[0], options.for_gpu);
+                     if (node.is<op::Cumulative>() && options.for_gpu)
+                       tuned = scan_in_shares(builder, *node.as<op::Cumulative>(), operands, regions[0]);
 
                      if (options.has_fma && (node.is(Add) || node.is(Subtract)))
                        tuned = Rewritten(contract(builder, node, operands, uses)).values;

@@ -15,6 +15,10 @@ Region arrange_attention(const Region& graph);
 std::optional<Values> share_scatter(Builder& builder, const Node& scatter, const Values& operands, const Region& region,
                                     const RewriteOptions& options);
 
+// For a GPU, a few long scans as many short ones, each of which then takes in the total of those before it.
+std::optional<Values> scan_in_shares(Builder& builder, const op::Cumulative& scan, const Values& operands,
+                                     const Region& region);
+
 // A loop that multiplies a vector by the same narrow matrix in every trip gets that matrix transposed beforehand.
 std::optional<Values> transpose_invariant_matrices(Builder& builder, const Node& loop, Values operands,
                                                    const std::vector<Region>& regions);

@@ -112,7 +112,16 @@ std::string failure_of(const std::function<void()>& body) {
   return status != 0 && message[0] == '\0' ? "exited early" : message;
 }
 
-void check_programs(Flavor flavor, int64_t share) {
+// A simulator checks each access by itself, and runs the threads in another order each time.
+void check_simulated(const Example& program, Flavor flavor, const Settings& settings) {
+  const std::unique_ptr<Executable> executable = compile(program.module, settings);
+  const Tensors expected = flavor == Flavor::Inexact ? run(*executable, program.arguments)
+                                                     : interpret(*program.module.main, program.arguments);
+  require_same(expected, run(*executable, program.arguments), settings.strict);
+}
+
+// With simulators, the programs take turns on them.
+void check_programs(Flavor flavor, int64_t share, std::span<const char* const> simulators = {}) {
   register_call_handler(std::string(kIncrementTarget), bind_increment);
   const int64_t first = number_from_environment("TREADLE_TEST_SEED", 0);
   const int64_t count = ceil_div(number_from_environment("TREADLE_TEST_PROGRAMS", 200), share);
@@ -120,18 +129,22 @@ void check_programs(Flavor flavor, int64_t share) {
   for (int64_t seed = first; seed < first + count && failures < kMostFailuresShown; ++seed) {
     Settings settings = Settings::from_environment();
     settings.strict = flavor == Flavor::Ieee;
+    if (!simulators.empty()) settings.target = simulators[seed % simulators.size()];
+    const bool is_for_cpu = settings.target == "cpu";
     // Each instruction set gets half as many turns as the one before it; the older ones are slow to compile for.
-    settings.target_features = kInstructionSets[std::countr_one<uint64_t>(seed) % std::size(kInstructionSets)];
+    if (is_for_cpu)
+      settings.target_features = kInstructionSets[std::countr_one<uint64_t>(seed) % std::size(kInstructionSets)];
     const int threads = Random(seed).among({2, 3, 4, 7, 16});
     const auto failure = [&](const Example& program) {
-      return failure_of([&] { check(program, flavor, settings, threads); });
+      return failure_of(
+          [&] { is_for_cpu ? check(program, flavor, settings, threads) : check_simulated(program, flavor, settings); });
     };
     const Example program = random_program(seed * 3 + static_cast<int>(flavor), flavor);
     if (failure(program).empty()) continue;
     const Example small =
         shrink(program, Cuts::KeepingValues, [&](const Example& candidate) { return !failure(candidate).empty(); });
-    ADD_FAILURE() << fmt::format("seed {}, features '{}', {} threads: {}\n{}", seed, settings.target_features, threads,
-                                 failure(small), to_stablehlo(small.module));
+    ADD_FAILURE() << fmt::format("seed {}, {}, features '{}', {} threads: {}\n{}", seed, settings.target,
+                                 settings.target_features, threads, failure(small), to_stablehlo(small.module));
     ++failures;
   }
 }
@@ -200,6 +213,11 @@ TEST(FencedPrograms, GatherFromPiecesWithBroadcastIndices) {
 TEST(RandomPrograms, MatchTheInterpreterOnWholeNumbers) { check_programs(Flavor::Whole, 1); }
 TEST(RandomPrograms, MatchTheInterpreterBitForBitWhenStrict) { check_programs(Flavor::Ieee, 1); }
 TEST(RandomPrograms, RoundAlikeAtEveryThreadCount) { check_programs(Flavor::Inexact, 10); }
+
+constexpr const char* kSimulators[] = {"sim-sm_90", "sim-gfx942"};
+TEST(RandomGpuPrograms, MatchTheInterpreterOnWholeNumbers) { check_programs(Flavor::Whole, 1, kSimulators); }
+TEST(RandomGpuPrograms, MatchTheInterpreterBitForBitWhenStrict) { check_programs(Flavor::Ieee, 2, kSimulators); }
+TEST(RandomGpuPrograms, RoundAlikeInEveryRun) { check_programs(Flavor::Inexact, 10, kSimulators); }
 
 TEST(RandomPrograms, KeepTheirValuesWhenWrittenAsStableHlo) {
   register_call_handler(std::string(kIncrementTarget), bind_increment);

@@ -18,6 +18,7 @@ BoundCall bind_fft(const CallSite& site);
 // these along the last dim so that the keys ascend, stably. Results beyond the payloads' take the old positions. The
 // results may be short, and then hold the order from position "first" on.
 inline constexpr const char* kSortTarget = "treadle.sort";
+void check_sort(const CallSite& site);
 BoundCall bind_sort(const CallSite& site);
 
 // LAPACK's potrf, getrf and trsm for batches of real matrices, which go through the lanes of vectors. They take the

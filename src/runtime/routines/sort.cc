@@ -312,10 +312,14 @@ bool is_valid(const CallSite& site) {
 
 }  // namespace
 
-BoundCall bind_sort(const CallSite& site) {
+void check_sort(const CallSite& site) {
   if (!is_valid(site)) {
     throw InvalidInput(site.location, "{} cannot turn {} into {}", site.target, site.operands, site.results);
   }
+}
+
+BoundCall bind_sort(const CallSite& site) {
+  check_sort(site);
   return Sort(site);
 }
 

@@ -1,0 +1,53 @@
+#include "cli/timing.h"
+
+#include "runtime/devices/team.h"
+#include "runtime/devices/whole_arrays.h"
+#include "runtime/machine.h"
+#include "runtime/memory_check.h"
+#include "runtime/prepared_run.h"
+
+namespace treadle::cli {
+namespace {
+
+std::vector<double> time_runs_on_devices(const Executable& executable, const std::vector<Tensor>& inputs) {
+  const Signature& signature = executable.signature();
+  if (signature.placement.devices == 1) return PreparedRun(executable, inputs).time();
+  const Team team = Team::in_this_process(signature.placement.devices);
+  std::vector<Tensor> blocks;
+  for (const int64_t device : team.local())
+    std::ranges::move(blocks_of(signature, inputs, device), std::back_inserter(blocks));
+  return PreparedRun(*on_team(executable, team), blocks).time();
+}
+
+}  // namespace
+
+Explanation time_program(Program& program, const Module& module) {
+  const Settings& settings = program.settings();
+  Trace trace(settings.dump, module.name), untraced("", module.name);
+  const std::unique_ptr<Executable> executable = compile(module, settings, trace);
+  if (settings.target == "interpreter") trace.stage("load", [] { return ""; });
+  const Signature& signature = executable->signature();
+  int64_t bytes = signature.temp_bytes;
+  for (const TensorType& type : signature.arguments) bytes += type.bytes();
+  if (static_cast<double>(bytes) * static_cast<double>(signature.placement.devices) >
+      static_cast<double>(free_memory()))
+    throw ResourceExhausted("{} needs {} on each of {} devices, which is more than is free", signature.name,
+                            format_bytes(static_cast<double>(bytes)), signature.placement.devices);
+
+  const std::vector<Tensor> arguments = program.arguments();
+  std::vector<double> times = time_runs_on_devices(*executable, arguments);
+  Explanation explanation{module.name, settings.target};
+  if (settings.target == "cpu" && module.placement.devices == 1) {
+    const std::unique_ptr<Observed> observed = observe(module, settings, untraced);
+    PreparedRun(*observed, arguments).time();
+    explanation = observed->explanation();
+  } else if (settings.target != "interpreter") {
+    explanation = explain(module, settings);
+  }
+  explanation.stages = trace.stages();
+  explanation.stages.insert(explanation.stages.begin(), {"import", program.import_seconds()});
+  explanation.run_seconds = std::move(times);
+  return explanation;
+}
+
+}  // namespace treadle::cli
