@@ -108,14 +108,18 @@ bool has_checks(const Graph& graph) {
 }
 
 // Errors compound, so this asks for only three fifths of the mantissa: 7e-5 for f32.
-double default_tolerance(const Graph& graph) {
+double default_tolerance(std::span<const TensorType> types) {
   int mantissa_bits = info(ElementType::F64).mantissa_bits;
-  for_each_node(graph, [&](const Node& node) {
-    for (const TensorType& type : node.types)
-      if (is(type.element, kInexact))
-        mantissa_bits = std::min(mantissa_bits, info(real_type(type.element)).mantissa_bits);
-  });
+  for (const TensorType& type : types)
+    if (is(type.element, kInexact))
+      mantissa_bits = std::min(mantissa_bits, info(real_type(type.element)).mantissa_bits);
   return std::min(0.25, std::exp2(-0.6 * mantissa_bits));
+}
+
+double default_tolerance(const Graph& graph) {
+  double tolerance = default_tolerance(std::span<const TensorType>());
+  for_each_node(graph, [&](const Node& node) { tolerance = std::max(tolerance, default_tolerance(node.types)); });
+  return tolerance;
 }
 
 std::optional<std::string> find_difference(const Tensor& actual, const Tensor& expected, double tolerance) {

@@ -40,5 +40,6 @@ std::unique_ptr<Command> compile_command();
 std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> explain_command();
 std::unique_ptr<Command> reduce_command();
+std::unique_ptr<Command> targets_command();
 
 }  // namespace treadle::cli

@@ -1,40 +1,30 @@
 #include "cli/program.h"
 
 #include "cli/report.h"
-#include "import/number_text.h"
-#include "runtime/thread_pool.h"
+#include "cli/run_flags.h"
+#include "runtime/stored_format.h"
 #include "support/files.h"
 
 namespace treadle::cli {
-namespace {
-
-void set_threads(const std::string& text) {
-  constexpr int kMostThreads = 1024;
-  const int count = to_number<int>(text).value_or(0);
-  if (count < 1 || count > kMostThreads)
-    throw InvalidInput("--threads is '{}'; give a number from 1 to {}", text, kMostThreads);
-  set_thread_count(count);
-}
-
-}  // namespace
 
 void declare_settings(Flags& flags, Settings& settings) {
   const auto setting = [&](const char* flag, const char* name, const char* help) {
     flags.value(flag, help, [&settings, name](const std::string& value) { settings.set(name, value); });
   };
-  setting("--target", "target", "What to compile for; `treadle targets` lists them");
-  setting("--target-features", "target_features", "Changes to the host's instruction set, as in +avx2,-avx512f");
+  setting("--target", "target", "What to compile for; by default cpu. See `treadle targets`");
+  setting("--cpu", "cpu", "The processor to compile for; by default native. See `treadle targets`");
+  setting("--target-features", "target_features", "Changes to its instruction set, as in +avx2,-avx512f");
   setting("--dump", "dump", "A folder to write each stage of the compiler to");
   setting("--cache", "cache", "A folder to keep compiled programs in; 0 is off");
   flags.flag("--strict", "IEEE arithmetic op by op, subnormals included", [&] { settings.set("strict", "1"); });
   flags.flag("--no-strict", "The usual numerics, which may fuse and reorder", [&] { settings.set("strict", "0"); });
-  flags.value("--threads", "How many threads to use; by default, one per core", set_threads);
+  declare_threads(flags);
 }
 
 void Program::declare(Flags& flags) {
   flags.text("FILE", "StableHLO text or bytecode, HLO text or an executable; - is standard input", file_);
   flags.text("--function", "The function to use; by default main, or the only public one", function_);
-  flags.values("--input", "The next argument: 2x3xf32=1,2,3,4,5,6, a type alone, @a.npy or @all.npz", input_texts_);
+  declare_inputs(flags, input_texts_);
   flags.flag("--random-inputs", "Make up values for arguments and elided constants that have none",
              [&] { random_inputs_ = true; });
   declare_settings(flags, settings_);
@@ -70,12 +60,12 @@ Module Program::import() {
   const source::Function& entry = program.functions.at(entry_function(program, portable.function));
   // An executable's dynamic dimensions were fixed when it was compiled.
   const bool is_fixed = is_executable_ && !portable.argument_types.empty();
-  const std::vector<TensorType> declared = is_fixed ? portable.argument_types : entry.leaves_of(entry.body.arguments);
-  inputs_ = parse_inputs(input_texts_, declared);
-  inputs_given_ = inputs_.size();
-  while (inputs_.size() < declared.size()) inputs_.push_back({declared[inputs_.size()], std::nullopt});
-  if (!is_fixed)
+  declared_ = is_fixed ? portable.argument_types : entry.leaves_of(entry.body.arguments);
+  inputs_ = parse_inputs(input_texts_, declared_);
+  if (!is_fixed) {
     for (const Input& input : inputs_) portable.argument_types.push_back(input.type);
+    for (size_t i = inputs_.size(); i < declared_.size(); ++i) portable.argument_types.push_back(declared_[i]);
+  }
   ImportOptions options{portable.file_name, portable.function, portable.argument_types};
   if (portable.fills_elided) options.fill_elided = std::ref(random_);
   return import_module(program, options);
@@ -86,18 +76,7 @@ bool Program::has_values() const {
 }
 
 std::vector<Tensor> Program::arguments() {
-  if (inputs_given_ < inputs_.size() && !random_inputs_)
-    throw InvalidInput(
-        "the program takes {} arguments, but got {}; give the next, of type {}, with --input, or use --random-inputs",
-        inputs_.size(), inputs_given_, inputs_[inputs_given_].type);
-  std::vector<Tensor> arguments;
-  for (const auto& [type, values] : inputs_) {
-    if (values)
-      arguments.push_back(*values);
-    else
-      arguments.push_back(random_inputs_ ? random_(type) : Tensor(type));
-  }
-  return arguments;
+  return complete_arguments(inputs_, declared_, random_inputs_ ? &random_ : nullptr);
 }
 
 }  // namespace treadle::cli

@@ -39,7 +39,7 @@ class Program {
   StoredProgram stored_;  // Without code, unless FILE is an executable.
   bool is_executable_ = false;
   std::vector<Input> inputs_;
-  size_t inputs_given_ = 0;
+  std::vector<TensorType> declared_;
   double import_seconds_ = 0;
   RandomValues random_;
 };

@@ -1,47 +1,32 @@
-#include <filesystem>
-
 #include "cli/checks.h"
-#include "cli/npy.h"
 #include "cli/program.h"
+#include "cli/run_flags.h"
 #include "diagnose/first_departure.h"
 #include "diagnose/first_nan.h"
-#include "import/number_text.h"
 #include "runtime/devices/whole_arrays.h"
 #include "support/files.h"
 
 namespace treadle::cli {
 namespace {
 
-double parse_tolerance(const std::string& text) {
-  const double tolerance = to_number<double>(text).value_or(-1);
-  if (!(tolerance >= 0)) throw InvalidInput("--tolerance is '{}'; give a number such as 1e-4", text);
-  return tolerance;
-}
-
-void print_result(size_t position, const Tensor& result, int64_t limit) {
-  write_file("-", fmt::format("result[{}]: {}\n", position, format_value(result, limit)));
-}
-
 class Run : public Command {
  public:
   void declare(Flags& flags) override {
     program_.declare(flags);
-    flags.values("--output", "For the next result: - prints it all, @a.npy saves it, +a.npy appends it, '' drops it",
-                 outputs_);
+    outputs_.declare(flags);
     flags.flag("--compare", "Check the results against the interpreter's", [&] { compare_ = true; });
     flags.flag("--check-nans", "Name the op that makes the first NaN", [&] { check_nans_ = true; });
-    flags.value("--tolerance", "The error that --compare allows, relative to a result's largest value",
-                [&](const std::string& text) { tolerance_ = parse_tolerance(text); });
+    declare_tolerance(flags, tolerance_);
   }
 
   ExitStatus run() override {
     return program_.load([&](const Module& module) {
-      check_outputs(module.main->results().size());
+      outputs_.check(module.main->results().size());
       if (check_nans_ && module.placement.devices > 1)
         throw Unsupported("the program is for {} devices, and --check-nans takes only one", module.placement.devices);
       const std::vector<Tensor> arguments = program_.arguments();
       const std::vector<Tensor> results = run_on_devices(*program_.executable(module), arguments);
-      for (size_t i = 0; i < results.size(); ++i) deliver(i, results[i]);
+      outputs_.deliver(results);
       if (check_nans_) check_nans(*module.main, arguments, results);
       if (compare_) compare(module, arguments, results);
       return ExitStatus::Success;
@@ -49,26 +34,6 @@ class Run : public Command {
   }
 
  private:
-  void check_outputs(size_t results) const {
-    if (outputs_.size() > results)
-      throw InvalidInput("the program has {} results, but there are {} --output flags", results, outputs_.size());
-    for (const std::string& output : outputs_)
-      if (!output.empty() && output != "-" && (output.size() < 2 || output.find_first_of("@+") != 0))
-        throw InvalidInput("--output is '{}'; give -, @FILE.npy, +FILE.npy or ''", output);
-  }
-
-  void deliver(size_t position, const Tensor& result) const {
-    constexpr int64_t kElementsShown = 32;
-    if (position >= outputs_.size()) return print_result(position, result, kElementsShown);
-    const std::string& output = outputs_[position];
-    if (output.empty()) return;
-    if (output == "-") return print_result(position, result, INT64_MAX);
-    const std::string path = output.substr(1);
-    std::error_code missing;
-    const bool appends = output[0] == '+' && std::filesystem::exists(path, missing);
-    write_file(path, (appends ? read_file(path) : "") + to_npy(result));
-  }
-
   void compare(const Module& module, const std::vector<Tensor>& arguments, const std::vector<Tensor>& results) const {
     const double tolerance = tolerance_.value_or(default_tolerance(*module.main));
     const std::vector<Tensor> expected = run_on_devices(*compile(module, {.target = "interpreter"}), arguments);
@@ -95,7 +60,7 @@ class Run : public Command {
   }
 
   Program program_;
-  std::vector<std::string> outputs_;
+  Outputs outputs_;
   bool compare_ = false, check_nans_ = false;
   std::optional<double> tolerance_;
 };

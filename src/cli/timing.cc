@@ -1,25 +1,11 @@
 #include "cli/timing.h"
 
-#include "runtime/devices/team.h"
 #include "runtime/devices/whole_arrays.h"
 #include "runtime/machine.h"
 #include "runtime/memory_check.h"
 #include "runtime/prepared_run.h"
 
 namespace treadle::cli {
-namespace {
-
-std::vector<double> time_runs_on_devices(const Executable& executable, const std::vector<Tensor>& inputs) {
-  const Signature& signature = executable.signature();
-  if (signature.placement.devices == 1) return PreparedRun(executable, inputs).time();
-  const Team team = Team::in_this_process(signature.placement.devices);
-  std::vector<Tensor> blocks;
-  for (const int64_t device : team.local())
-    std::ranges::move(blocks_of(signature, inputs, device), std::back_inserter(blocks));
-  return PreparedRun(*on_team(executable, team), blocks).time();
-}
-
-}  // namespace
 
 Explanation time_program(Program& program, const Module& module) {
   const Settings& settings = program.settings();
@@ -35,7 +21,7 @@ Explanation time_program(Program& program, const Module& module) {
                             format_bytes(static_cast<double>(bytes)), signature.placement.devices);
 
   const std::vector<Tensor> arguments = program.arguments();
-  std::vector<double> times = time_runs_on_devices(*executable, arguments);
+  std::vector<double> times = time_on_devices(*executable, arguments);
   Explanation explanation{module.name, settings.target};
   if (settings.target == "cpu" && module.placement.devices == 1) {
     const std::unique_ptr<Observed> observed = observe(module, settings, untraced);

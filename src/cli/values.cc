@@ -133,14 +133,15 @@ void fill_at_random(Tensor& tensor, int64_t begin, int64_t end, uint64_t seed) {
 
 }  // namespace
 
-std::vector<Input> parse_inputs(const std::vector<std::string>& texts, std::span<const TensorType> declared) {
+std::vector<Input> parse_inputs(const std::vector<std::string>& texts, std::span<const TensorType> declared,
+                                std::string_view flag) {
   constexpr size_t kCharactersShown = 60;
   InputParser parser(declared);
   for (const std::string& text : texts) {
     try {
       parser.parse(text);
     } catch (const Error& error) {
-      throw InvalidInput("--input {}: {}", text.substr(0, kCharactersShown), error.what());
+      throw InvalidInput("{} {}: {}", flag, text.substr(0, kCharactersShown), error.what());
     }
   }
   return parser.inputs();
@@ -176,6 +177,20 @@ Tensor RandomValues::operator()(const TensorType& type) {
   });
   streams_used_ += chunks;
   return tensor;
+}
+
+std::vector<Tensor> complete_arguments(std::vector<Input> inputs, std::span<const TensorType> declared,
+                                       RandomValues* random) {
+  if (inputs.size() < declared.size() && !random)
+    throw InvalidInput(
+        "the program takes {} arguments, but got {}; give the next, of type {}, with --input, or use --random-inputs",
+        declared.size(), inputs.size(), declared[inputs.size()]);
+  while (inputs.size() < declared.size()) inputs.push_back({declared[inputs.size()], std::nullopt});
+  std::vector<Tensor> arguments;
+  arguments.reserve(inputs.size());
+  for (const auto& [type, values] : inputs)
+    arguments.push_back(values ? *values : random ? (*random)(type) : Tensor(type));
+  return arguments;
 }
 
 }  // namespace treadle::cli

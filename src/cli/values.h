@@ -15,7 +15,8 @@ struct Input {
 };
 
 // The program's `declared` types serve where an input does not say its own. A file may give several inputs.
-std::vector<Input> parse_inputs(const std::vector<std::string>& texts, std::span<const TensorType> declared);
+std::vector<Input> parse_inputs(const std::vector<std::string>& texts, std::span<const TensorType> declared,
+                                std::string_view flag = "--input");
 // Shows at most `limit` elements.
 std::string format_value(const Tensor& tensor, int64_t limit);
 
@@ -27,5 +28,9 @@ class RandomValues {
  private:
   uint64_t streams_used_ = 0;
 };
+
+// A value for each argument. Without `random`, every argument needs an input, and one that is only a type gives zeros.
+std::vector<Tensor> complete_arguments(std::vector<Input> inputs, std::span<const TensorType> declared,
+                                       RandomValues* random);
 
 }  // namespace treadle::cli

@@ -95,6 +95,7 @@ CodeImage generate_code(std::span<const kernel::Function> functions, const Cpu& 
   });
   CodeImage image = link(program.symbols, objects);
   for (size_t i = 0; i < functions.size(); ++i) image.functions[i].name = functions[i].name;
+  image.needs = cpu.needs;
   return image;
 }
 

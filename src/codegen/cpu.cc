@@ -5,7 +5,9 @@
 #include <llvm/TargetParser/Host.h>
 
 #include "codegen/back_end.h"
+#include "runtime/processor.h"
 #include "support/error.h"
+#include "support/spelling.h"
 
 namespace treadle {
 namespace {
@@ -23,6 +25,9 @@ Cpu with_machine(Cpu cpu) {
   if (has("+avx2")) cpu.machine.vector_bytes = cpu.machine.has_mask_registers ? 64 : 32;
   cpu.machine.has_fma = has("+fma");
   cpu.machine.has_half_conversion = has("+f16c");
+  cpu.needs = {llvm::Triple(cpu.triple).getArchName().str()};
+  for (const auto& feature : description->getEnabledProcessorFeatures())
+    if (is_known_extension(feature.Key)) cpu.needs.emplace_back(feature.Key);
   return cpu;
 }
 
@@ -35,9 +40,9 @@ Cpu detect() {
       {llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str(), fmt::format("{}", fmt::join(features, ","))});
 }
 
-void check_change(llvm::StringRef change, const llvm::MCSubtargetInfo& host) {
+void check_change(llvm::StringRef change, const llvm::MCSubtargetInfo& base, bool is_host) {
   const llvm::StringRef name = change.ltrim("+-");
-  const auto features = host.getAllProcessorFeatures();
+  const auto features = base.getAllProcessorFeatures();
   const auto& nearest =
       *std::ranges::min_element(features, {}, [&](const auto& known) { return name.edit_distance(known.Key); });
   if (name.empty()) throw InvalidInput("the target features have an empty entry");
@@ -45,26 +50,38 @@ void check_change(llvm::StringRef change, const llvm::MCSubtargetInfo& host) {
     throw InvalidInput("unknown target feature '{}'; the nearest is '{}'", name.str(), nearest.Key);
   if (change.size() != name.size() + 1)
     throw InvalidInput("the target feature '{}' must be written '+{}' or '-{}'", change.str(), name.str(), name.str());
-  if (change.front() == '+' && !host.checkFeatures(change))
+  if (is_host && change.front() == '+' && !base.checkFeatures(change))
     throw InvalidInput("this processor lacks the target feature '{}'", name.str());
+}
+
+Cpu changed(const Cpu& base, std::string_view changes, bool is_host) {
+  if (changes.empty()) return base;
+  Cpu cpu = base;
+  llvm::SmallVector<llvm::StringRef> entries;
+  llvm::StringRef(changes).split(entries, ',');
+  for (llvm::StringRef entry : entries) {
+    check_change(entry.trim(), *describe(base), is_host);
+    cpu.features += "," + entry.trim().str();
+  }
+  if (!describe(cpu)->checkFeatures("+64bit,+sse2"))
+    throw InvalidInput("the target features '{}' remove part of x86-64 itself", changes);
+  return with_machine(cpu);
 }
 
 }  // namespace
 
 Cpu host_cpu(std::string_view changes) {
   static const Cpu host = detect();
-  if (changes.empty()) return host;
+  return changed(host, changes, /*is_host=*/true);
+}
 
-  Cpu cpu = host;
-  llvm::SmallVector<llvm::StringRef> entries;
-  llvm::StringRef(changes).split(entries, ',');
-  for (llvm::StringRef entry : entries) {
-    check_change(entry.trim(), *describe(host));
-    cpu.features += "," + entry.trim().str();
+Cpu named_cpu(std::string_view name, std::string_view changes) {
+  if (name == "native") return host_cpu(changes);
+  if (std::ranges::count(kCpuNames, name) == 0) {
+    throw InvalidInput("unknown CPU '{}'; the nearest is '{}', and the names are {}", name, nearest(name, kCpuNames),
+                       fmt::join(kCpuNames, ", "));
   }
-  if (!describe(cpu)->checkFeatures("+64bit,+sse2"))
-    throw InvalidInput("the target features '{}' remove part of x86-64 itself", changes);
-  return with_machine(cpu);
+  return changed(with_machine({"x86_64-pc-linux-gnu", std::string(name), "+64bit"}), changes, /*is_host=*/false);
 }
 
 }  // namespace treadle

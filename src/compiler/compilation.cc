@@ -41,7 +41,7 @@ Partitioned for_each_device(const Module& module, const Settings& settings, Trac
 Compilation::Compilation(const Module& whole, const Settings& settings, Trace& trace, Profile* profile)
     : partitioned(for_each_device(whole, settings, trace)),
       target(settings.target),
-      cpu(host_cpu(settings.target_features)),
+      cpu(named_cpu(settings.cpu, settings.target_features)),
       options{machine_for(settings, cpu), settings.strict} {
   const bool for_gpu = options.machine.gpu != nullptr;
   if (settings.target == "interpreter")
@@ -49,7 +49,7 @@ Compilation::Compilation(const Module& whole, const Settings& settings, Trace& t
   const auto run_now = [&](Region constant_work) {
     Trace none("", module.name);
     const Module part{module.name, std::move(constant_work)};
-    Settings here = settings;
+    Settings here = settings.cpu == "native" ? settings : Settings{.strict = settings.strict};
     here.target = "cpu";
     return run(*Compilation(part, here, none).finish(none), {});
   };

@@ -77,7 +77,7 @@ std::unique_ptr<Executable> find_in_cache(const PortableProgram& portable, const
 
 void add_to_cache(const PortableProgram& portable, const Settings& settings, const Executable& executable) {
   const int64_t limit = settings.cache_megabytes << 20;
-  if (!executable.native_program() || std::ssize(portable.source) > limit) return;
+  if (!(executable.native_program() || executable.gpu_program()) || std::ssize(portable.source) > limit) return;
   const std::string bytes = store(portable, settings, executable);
   if (std::ssize(bytes) > limit) return;
   try {

@@ -4,7 +4,7 @@
 
 #include <cstdlib>
 
-#include "import/bytecode/reader.h"
+#include "import/bytecode/container.h"
 #include "support/error.h"
 #include "support/files.h"
 
@@ -18,7 +18,7 @@ bool is_bug(const std::exception& error) {
 std::string reproducer_path(std::string_view program) {
   const char* folder = std::getenv("TMPDIR");
   return fmt::format("{}/treadle-reproducer-{}-{:016x}.{}", folder && *folder ? folder : "/tmp", getuid(),
-                     std::hash<std::string_view>()(program), bytecode::has_magic(program) ? "mlirbc" : "txt");
+                     std::hash<std::string_view>()(program), program.starts_with(bytecode::kMagic) ? "mlirbc" : "txt");
 }
 
 std::string report_bug(std::string_view cause, std::string_view program) {

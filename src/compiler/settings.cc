@@ -14,7 +14,8 @@
 namespace treadle {
 namespace {
 
-constexpr std::string_view kNames[] = {"target", "target_features", "strict", "dump", "cache", "cache_megabytes"};
+constexpr std::string_view kNames[] = {"target", "cpu",   "target_features", "strict",
+                                       "dump",   "cache", "cache_megabytes"};
 constexpr std::string_view kTargets[] = {"cpu",    "interpreter", "sm_80",     "sm_90",
                                          "gfx942", "gfx950",      "sim-sm_90", "sim-gfx942"};
 
@@ -75,8 +76,11 @@ void Settings::set(std::string_view name, std::string_view value) {
       throw InvalidInput("unknown target '{}'; the nearest is '{}', and the targets are {}", value,
                          nearest(value, kTargets), fmt::join(kTargets, ", "));
     target = value;
+  } else if (name == "cpu") {
+    named_cpu(value);
+    cpu = value;
   } else if (name == "target_features") {
-    if (!value.empty()) host_cpu(value);
+    if (!value.empty()) named_cpu(cpu, value);
     target_features = value;
   } else if (name == "strict") {
     strict = parse_switch(name, value);
@@ -94,5 +98,7 @@ void Settings::set(std::string_view name, std::string_view value) {
 }
 
 bool Settings::is_given(std::string_view name) const { return (given & bit_of(name)) != 0; }
+
+std::span<const std::string_view> target_names() { return kTargets; }
 
 }  // namespace treadle

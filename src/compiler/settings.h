@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -10,7 +11,8 @@ namespace treadle {
 // (treadle_strict).
 struct Settings {
   std::string target = "cpu";
-  std::string target_features;  // "+avx2,-avx512f": changes to the host's instruction set.
+  std::string cpu = "native";   // The processor that code for the CPU is for.
+  std::string target_features;  // "+avx2,-avx512f": changes to its instruction set.
   bool strict = false;
   std::string dump;   // A folder.
   std::string cache;  // A folder; empty or "0" is off.
@@ -23,5 +25,7 @@ struct Settings {
   void set(std::string_view name, std::string_view value);
   bool is_given(std::string_view name) const;
 };
+
+std::span<const std::string_view> target_names();
 
 }  // namespace treadle

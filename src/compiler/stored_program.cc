@@ -1,48 +1,20 @@
-// The format: the magic bytes, a version and a CRC-32 of the rest, both 32 bits and little-endian, and then a protocol
-// buffer. New fields need no new version, since readers skip those that they do not know.
 #include "compiler/stored_program.h"
 
 #include <link.h>
-#include <zlib.h>
 
-#include <cstring>
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 
 #include "codegen/cpu.h"
 #include "runtime/program_codec.h"
+#include "runtime/stored_format.h"
 
 namespace treadle {
 namespace {
 
-constexpr std::string_view kMagic = "\x89TREADLE";
-constexpr uint32_t kFormatVersion = 1;
+using enum StoredField;
 
-struct Header {
-  char magic[kMagic.size()];
-  uint32_t version, checksum;
-};
-
-// Every field is a string. A long one is cut into pieces, because a protocol buffer's lengths have 32 bits.
-enum Field : uint32_t {
-  kSource = 1,
-  kFileName,
-  kFunction,
-  kArgumentType,  // Repeated; a message of TypeFields.
-  kFillsElided,   // Present or not.
-  kTarget,
-  kTargetFeatures,
-  kStrict,  // Present or not.
-  kHostOptions,
-  kProducer,
-  kCode,
-};
 enum TypeField : uint32_t { kElementName = 1, kDim };
-constexpr size_t kLongestPiece = 1 << 30;
-
-uint32_t checksum(std::string_view bytes) {
-  return crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
-}
 
 std::string build_id_in(std::span<const uint8_t> notes) {
   while (notes.size() >= sizeof(ElfW(Nhdr))) {
@@ -85,10 +57,8 @@ const std::string& this_producer() {
 }
 
 std::string code_settings(const Settings& settings) {
-  return fmt::format("{} {} {}", settings.target, settings.strict, settings.target_features);
+  return fmt::format("{} {} {} {}", settings.target, settings.strict, settings.cpu, settings.target_features);
 }
-
-InvalidInput damaged() { return InvalidInput("this executable is damaged or cut short; compile the program again"); }
 
 TensorType parse_type(protozero::pbf_reader message) {
   std::optional<ElementType> element;
@@ -102,105 +72,75 @@ TensorType parse_type(protozero::pbf_reader message) {
       default: message.skip();
     }
   }
-  if (!element) throw damaged();
+  if (!element) throw damaged_executable();
   return {*element, dims};
 }
 
-StoredProgram parse_fields(protozero::pbf_reader message) {
-  StoredProgram stored{.portable = {.file_name = ""}};
-  auto& [portable, settings, host_options, producer, code] = stored;
-  while (message.next()) {
-    if (message.wire_type() != protozero::pbf_wire_type::length_delimited) {
-      message.skip();
-      continue;
-    }
-    const uint32_t field = message.tag();
-    const protozero::data_view view = message.get_view();
-    const std::string_view text(view.data(), view.size());
-    switch (field) {
-      case kSource: portable.source += text; break;
-      case kFileName: portable.file_name += text; break;
-      case kFunction: portable.function += text; break;
-      case kArgumentType: portable.argument_types.push_back(parse_type(protozero::pbf_reader(view))); break;
-      case kFillsElided: portable.fills_elided = true; break;
-      case kTarget: settings.set("target", text); break;
-      case kTargetFeatures: settings.target_features += text; break;
-      case kStrict: settings.strict = true; break;
-      case kHostOptions: host_options += text; break;
-      case kProducer: producer += text; break;
-      case kCode: code += text; break;
-      default: break;
-    }
-  }
-  return stored;
+std::string type_message(const TensorType& type) {
+  std::string bytes;
+  protozero::pbf_writer message(bytes);
+  message.add_string(kElementName, std::string(info(type.element).name));
+  for (const int64_t dim : type.dims) message.add_int64(kDim, dim);
+  return bytes;
 }
 
 }  // namespace
 
-bool is_stored_program(std::string_view bytes) { return bytes.starts_with(kMagic); }
-
 StoredProgram StoredProgram::parse(std::string_view bytes) {
-  if (!is_stored_program(bytes)) throw InvalidInput("this is not an executable of Treadle's");
-  Header header;
-  if (bytes.size() < sizeof header) throw damaged();
-  std::memcpy(&header, bytes.data(), sizeof header);
-  bytes.remove_prefix(sizeof header);
-  if (header.version != kFormatVersion) {
-    throw Unsupported("this executable has format {}, and Treadle {} reads format {}; upgrade, or compile it again",
-                      header.version, TREADLE_VERSION, kFormatVersion);
-  }
-  if (header.checksum != checksum(bytes)) throw damaged();
-  try {
-    return parse_fields({bytes.data(), bytes.size()});
-  } catch (const protozero::exception&) {
-    throw damaged();
-  }
+  StoredProgram stored{.portable = {.file_name = ""}};
+  auto& [portable, settings, host_options, producer, code] = stored;
+  for_each_stored_field(bytes, [&](StoredField field, std::string_view text) {
+    switch (field) {
+      case Source: portable.source += text; break;
+      case FileName: portable.file_name += text; break;
+      case Function: portable.function += text; break;
+      case ArgumentType: portable.argument_types.push_back(parse_type({text.data(), text.size()})); break;
+      case FillsElided: portable.fills_elided = true; break;
+      case Target: settings.set("target", text); break;
+      case CpuName: settings.cpu = text; break;
+      case TargetFeatures: settings.target_features += text; break;
+      case Strict: settings.strict = true; break;
+      case HostOptions: host_options += text; break;
+      case Producer: producer += text; break;
+      case Code: code += text; break;
+    }
+  });
+  return stored;
 }
 
 std::unique_ptr<Executable> StoredProgram::load_code(const Settings& wanted) const {
   if (code.empty() || producer != this_producer() || code_settings(settings) != code_settings(wanted)) return nullptr;
-  return load(decode_native_program(code));
+  return load_encoded(code);
 }
 
 Settings StoredProgram::settings_under(const Settings& current) const {
   Settings merged = current;
   if (!current.is_given("target")) merged.target = settings.target;
   if (!current.is_given("strict")) merged.strict = settings.strict;
-  // The features were changes to the producer's processor, which this one may be unable to follow.
-  if (!current.is_given("target_features") && producer == this_producer())
+  // The producer's choice of processor may be one that this machine cannot follow.
+  if (!current.is_given("cpu") && !current.is_given("target_features") && producer == this_producer()) {
+    merged.cpu = settings.cpu;
     merged.target_features = settings.target_features;
+  }
   return merged;
 }
 
 std::string store(const PortableProgram& portable, const Settings& settings, const Executable& executable,
                   std::string_view host_options) {
-  std::string bytes(sizeof(Header), 0);
-  protozero::pbf_writer message(bytes);
-  const auto add = [&](Field field, std::string_view text) {
-    for (size_t at = 0; at < text.size(); at += kLongestPiece) {
-      message.add_bytes(field, &text[at], std::min(kLongestPiece, text.size() - at));
-    }
-  };
-  add(kSource, portable.source);
-  add(kFileName, portable.file_name);
-  add(kFunction, portable.function);
-  for (const TensorType& type : portable.argument_types) {
-    protozero::pbf_writer fields(message, kArgumentType);
-    fields.add_string(kElementName, std::string(info(type.element).name));
-    for (const int64_t dim : type.dims) fields.add_int64(kDim, dim);
-  }
-  if (portable.fills_elided) add(kFillsElided, "1");
-  add(kTarget, settings.target);
-  add(kTargetFeatures, settings.target_features);
-  if (settings.strict) add(kStrict, "1");
-  add(kHostOptions, host_options);
-  add(kProducer, this_producer());
-  if (const NativeProgram* program = executable.native_program()) add(kCode, encode(*program));
-
-  Header header{.version = kFormatVersion, .checksum = checksum(std::string_view(bytes).substr(sizeof(Header)))};
-  kMagic.copy(header.magic, kMagic.size());
-  std::memcpy(bytes.data(), &header, sizeof header);
-  return bytes;
+  StoredWriter writer;
+  writer.add(Source, portable.source);
+  writer.add(FileName, portable.file_name);
+  writer.add(Function, portable.function);
+  for (const TensorType& type : portable.argument_types) writer.add(ArgumentType, type_message(type));
+  if (portable.fills_elided) writer.add(FillsElided, "1");
+  writer.add(Target, settings.target);
+  writer.add(CpuName, settings.cpu);
+  writer.add(TargetFeatures, settings.target_features);
+  if (settings.strict) writer.add(Strict, "1");
+  writer.add(HostOptions, host_options);
+  writer.add(Producer, this_producer());
+  writer.add(Code, encode(executable));
+  return writer.finish();
 }
 
 uint64_t code_fingerprint(const Settings& settings) {

@@ -36,7 +36,6 @@ struct StoredProgram {
   Settings settings_under(const Settings& current) const;
 };
 
-bool is_stored_program(std::string_view bytes);
 std::string store(const PortableProgram& portable, const Settings& settings, const Executable& executable,
                   std::string_view host_options = {});
 

@@ -3,11 +3,13 @@
 #include <exception>
 
 #include "runtime/abi.h"
+#include "runtime/device.h"
 #include "runtime/executable.h"
 #include "runtime/float_mode.h"
 #include "runtime/gemm/gemm.h"
 #include "runtime/mapped_code.h"
 #include "runtime/memory.h"
+#include "runtime/processor.h"
 #include "runtime/thread_pool.h"
 
 namespace treadle {
@@ -48,6 +50,11 @@ class NativeExecutable final : public Executable {
 
   const Signature& signature() const override { return program_.signature; }
   const NativeProgram* native_program() const override { return &program_; }
+
+  Device& device() const override {
+    if (!suits_processor_) require_processor(program_.code.needs);
+    return Device::cpu();
+  }
 
   void run(std::span<void* const> arguments, std::span<void* const> results,
            const CallContext& context) const override {
@@ -102,6 +109,7 @@ class NativeExecutable final : public Executable {
 
   NativeProgram program_;
   MappedCode code_;
+  bool suits_processor_ = processor_lacks(program_.code.needs).empty();
   std::vector<gemm::Prepared> contractions_;
   std::vector<BoundCall> calls_;
   size_t most_addresses_ = sizeof(ContractionBuffers) / sizeof(void*);

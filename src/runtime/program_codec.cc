@@ -8,28 +8,38 @@
 namespace treadle {
 namespace {
 
+// The last number counts changes within a release to these structs, to abi.h or to the routines' attributes.
+constexpr std::string_view kRelease = TREADLE_VERSION "+1";
+
 template <typename T, typename... Kinds>
 concept OneOf = (std::is_same_v<std::remove_const_t<T>, Kinds> || ...);
 
 template <typename T>
 concept Plain = std::is_arithmetic_v<T> || std::is_enum_v<T>;
 
+template <typename T>
+concept List = requires(T list, T::value_type item) { list.push_back(item); };
+
 // Structured bindings, so that a member which is added to one of these structs cannot be forgotten here.
 template <typename T>
 auto members(T& object) {
-  if constexpr (OneOf<T, TensorType, CallAttribute, CodeImage::Import, Launch::Address, DeviceAxis, ShardedType>) {
+  if constexpr (OneOf<T, TensorType, CallAttribute, CodeImage::Import, Launch::Address, DeviceAxis, ShardedType,
+                      gpu::Slot, gpu::Operand, std::pair<int, int>>) {
     auto& [a, b] = object;
     return std::tie(a, b);
-  } else if constexpr (OneOf<T, CodeImage::Symbol, Sharding>) {
+  } else if constexpr (OneOf<T, CodeImage::Symbol, Sharding, gpu::Extents>) {
     auto& [a, b, c] = object;
     return std::tie(a, b, c);
-  } else if constexpr (OneOf<T, CodeImage, ContractionLoop, Placement>) {
+  } else if constexpr (OneOf<T, CodeImage, ContractionLoop, Placement, gpu::Code>) {
     auto& [a, b, c, d] = object;
     return std::tie(a, b, c, d);
-  } else if constexpr (OneOf<T, CallSite, Launch>) {
+  } else if constexpr (OneOf<T, CallSite, Launch, gpu::Kernel>) {
     auto& [a, b, c, d, e] = object;
     return std::tie(a, b, c, d, e);
-  } else if constexpr (OneOf<T, NativeProgram>) {
+  } else if constexpr (OneOf<T, gpu::Program>) {
+    auto& [a, b, c, d, e, f] = object;
+    return std::tie(a, b, c, d, e, f);
+  } else if constexpr (OneOf<T, NativeProgram, gpu::Command>) {
     auto& [a, b, c, d, e, f, g, h] = object;
     return std::tie(a, b, c, d, e, f, g, h);
   } else if constexpr (OneOf<T, Contraction>) {
@@ -55,7 +65,7 @@ class Writer {
     } else if constexpr (OneOf<T, std::string, std::vector<std::byte>>) {
       put(object.size());
       append(object.data(), object.size());
-    } else if constexpr (requires { object.size(), object.begin(); }) {
+    } else if constexpr (List<T>) {
       put(object.size());
       for (const auto& item : object) put(item);
     } else {
@@ -107,8 +117,10 @@ class Reader {
       const auto size = next<size_t>();
       const auto* first = reinterpret_cast<const T::value_type*>(take(size));
       object.assign(first, first + size);
-    } else if constexpr (requires { object.size(), object.begin(); }) {
+    } else if constexpr (List<T>) {
+      require(++depth_ <= kDeepestList);
       for (auto count = next<size_t>(); count > 0; --count) object.push_back(next<typename T::value_type>());
+      --depth_;
     } else {
       std::apply([&](auto&... member) { (get(member), ...); }, members(object));
     }
@@ -134,9 +146,7 @@ class Reader {
   void get(AttributeValue& value) {
     static_assert(std::variant_size_v<AttributeValue> == 3);
     const auto index = next<size_t>();
-    require(++depth_ <= kDeepestAttribute);
     index == 0 ? get(value.emplace<0>()) : index == 1 ? get(value.emplace<1>()) : get(value.emplace<2>());
-    --depth_;
   }
 
   static void require(bool holds) {
@@ -149,20 +159,39 @@ class Reader {
     return rest_.begin() - size;
   }
 
-  static constexpr int kDeepestAttribute = 1000;
+  static constexpr int kDeepestList = 1000;
 
   std::string_view rest_;
   int depth_ = 0;
 };
 
-}  // namespace
-
-std::string encode(const NativeProgram& program) {
+template <typename Program>
+std::string encoded(const Program& program) {
   Writer writer;
+  writer.put(std::string(kRelease));
+  writer.put(std::is_same_v<Program, gpu::Program>);
   writer.put(program);
   return std::move(writer.bytes);
 }
 
-NativeProgram decode_native_program(std::string_view bytes) { return Reader(bytes).next<NativeProgram>(); }
+}  // namespace
+
+std::string encode(const Executable& executable) {
+  if (const NativeProgram* program = executable.native_program()) return encoded(*program);
+  if (const gpu::Program* program = executable.gpu_program()) return encoded(*program);
+  return {};
+}
+
+CompiledProgram decode_program(std::string_view bytes) {
+  Reader reader(bytes);
+  if (const auto release = reader.next<std::string>(); release != kRelease)
+    throw Unsupported("this code is from Treadle {}, and not {}; compile the program again", release, kRelease);
+  if (reader.next<bool>()) return reader.next<gpu::Program>();
+  return reader.next<NativeProgram>();
+}
+
+std::unique_ptr<Executable> load_encoded(std::string_view bytes) {
+  return std::visit([](auto program) { return load(std::move(program)); }, decode_program(bytes));
+}
 
 }  // namespace treadle

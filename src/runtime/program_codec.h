@@ -1,16 +1,21 @@
-// A native program as bytes. The encoding is private to one build of Treadle; compiler/stored_program.h wraps it in a
-// format that lasts.
+// A compiled program as bytes. The encoding is private to one release of Treadle; stored_format.h wraps it in a format
+// that lasts.
 #pragma once
 
 #include <string>
 #include <string_view>
+#include <variant>
 
-#include "runtime/executable.h"
+#include "runtime/gpu/program.h"
 
 namespace treadle {
 
-std::string encode(const NativeProgram& program);
-// Throws InvalidInput.
-NativeProgram decode_native_program(std::string_view bytes);
+using CompiledProgram = std::variant<NativeProgram, gpu::Program>;
+
+// Empty if the executable has no machine code.
+std::string encode(const Executable& executable);
+// Throws InvalidInput, or Unsupported for the code of another release.
+CompiledProgram decode_program(std::string_view bytes);
+std::unique_ptr<Executable> load_encoded(std::string_view bytes);
 
 }  // namespace treadle

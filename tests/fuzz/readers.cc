@@ -10,6 +10,7 @@
 #include "import/bytecode/reader.h"
 #include "import/saved_text.h"
 #include "pjrt/compile_options.h"
+#include "runtime/gpu/validation.h"
 #include "runtime/program_codec.h"
 
 namespace treadle::fuzz {
@@ -34,7 +35,10 @@ void read_executable(std::string_view bytes) {
     std::memcpy(&mended[kChecksumAt], &checksum, sizeof checksum);
   }
   const StoredProgram stored = StoredProgram::parse(mended);
-  if (!stored.code.empty()) encode(decode_native_program(stored.code));
+  if (!stored.code.empty()) {
+    const CompiledProgram program = decode_program(stored.code);
+    if (const auto* for_gpu = std::get_if<gpu::Program>(&program)) gpu::validate(*for_gpu);
+  }
   const PortableProgram& portable = stored.portable;
   import_module(portable.source, {portable.file_name, portable.function, portable.argument_types});
 }

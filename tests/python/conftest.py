@@ -33,16 +33,23 @@ def python():
     return run
 
 
+@pytest.fixture
+def build_folder():
+    folder = treadle.LIBRARY_PATH.parents[2]
+    if not (folder / "CMakeCache.txt").exists():
+        pytest.skip("needs the package in a build folder, and not an installed one")
+    return folder
+
+
 class CommandLine:
     """Runs the `treadle` command in a scratch folder."""
 
     def __init__(self, folder):
         self.folder = folder
 
-    def __call__(self, *arguments, status=0, stdin=b""):
+    def __call__(self, *arguments, status=0, stdin=b"", command=treadle.COMMAND_PATH):
         """What the command prints: to standard error, unless it should succeed."""
-        command = [treadle.COMMAND_PATH, *arguments]
-        done = subprocess.run(command, input=stdin, cwd=self.folder, capture_output=True, timeout=300)
+        done = subprocess.run([command, *arguments], input=stdin, cwd=self.folder, capture_output=True, timeout=300)
         assert done.returncode == status, done.stderr.decode(errors="replace")
         return (done.stderr if status else done.stdout).decode(errors="replace")
 

@@ -4,6 +4,7 @@
 
 #include "runtime/devices/team.h"
 #include "runtime/memory.h"
+#include "runtime/prepared_run.h"
 
 namespace treadle {
 namespace {
@@ -96,11 +97,16 @@ std::vector<Tensor> collect(const Signature& program, const Team& team, std::spa
 
 }  // namespace
 
+Signature on_whole_arrays(const Signature& program) {
+  Signature whole{.name = program.name, .arguments = program.arguments, .results = program.results};
+  std::ranges::transform(program.placement.arguments, whole.arguments.begin(), &ShardedType::whole);
+  std::ranges::transform(program.placement.results, whole.results.begin(), &ShardedType::whole);
+  return whole;
+}
+
 std::vector<Tensor> blocks_of(const Signature& program, std::span<const Tensor> arguments, int64_t device) {
   const std::vector<ShardedType>& types = program.placement.arguments;
-  Signature whole{.name = program.name, .arguments = program.arguments};
-  for (size_t k = 0; k < types.size(); ++k) whole.arguments[k] = types[k].whole;
-  check_arguments(whole, arguments);
+  check_arguments(on_whole_arrays(program), arguments);
   std::vector<Tensor> blocks(arguments.begin(), arguments.end());
   for (size_t k = 0; k < types.size(); ++k) blocks[k] = block_of(arguments[k], types[k], device);
   return blocks;
@@ -115,6 +121,16 @@ std::vector<Tensor> run_on_devices(const Executable& program, std::span<const Te
     results[i] = run(program, blocks_of(signature, arguments, context.device_number), context);
   });
   return collect(signature, team, results);
+}
+
+std::vector<double> time_on_devices(const Executable& program, std::span<const Tensor> arguments) {
+  const Signature& signature = program.signature();
+  if (signature.placement.devices == 1) return PreparedRun(program, arguments).time();
+  const Team team = Team::in_this_process(signature.placement.devices);
+  std::vector<Tensor> blocks;
+  for (const int64_t device : team.local())
+    std::ranges::move(blocks_of(signature, arguments, device), std::back_inserter(blocks));
+  return PreparedRun(*on_team(program, team), blocks).time();
 }
 
 }  // namespace treadle

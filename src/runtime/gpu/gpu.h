@@ -52,4 +52,7 @@ class Gpu : public Device {
 // Its memory is the host's, and starts out as rubbish.
 Gpu& simulated_gpu();
 
+class Driver;
+Gpu& open_gpu(const Driver& driver, int ordinal);
+
 }  // namespace treadle::gpu

@@ -3,6 +3,7 @@
 
 #include "runtime/gpu/gpu.h"
 #include "runtime/memory.h"
+#include "runtime/processor.h"
 
 namespace treadle::gpu {
 namespace {
@@ -37,7 +38,11 @@ class SimulatedGpu final : public Gpu {
  public:
   std::string name() const override { return "the simulated GPU"; }
   int64_t obtainable_bytes() override { return cpu().obtainable_bytes(); }
-  std::unique_ptr<Module> load(const Code& code) override { return std::make_unique<SimulatedModule>(code); }
+  std::unique_ptr<Module> load(const Code& code) override {
+    require_processor(code.simulated.needs);
+    return std::make_unique<SimulatedModule>(code);
+  }
+
   std::unique_ptr<Stream> open_stream() override { return std::make_unique<SimulatedStream>(); }
 
  private:
