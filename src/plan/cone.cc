@@ -33,7 +33,7 @@ void Cones::walk(Value root, int most_visits, FunctionRef<bool(Value, bool)> vis
   }
 }
 
-Cone Cones::exclusive(Value value) const {
+Cone Cones::exclusive(Value value, const kernel::Machine& machine) const {
   Cone cone;
   const auto size = static_cast<double>(value.type().size());
   walk(value, kMostVisits, [&](Value next, bool is_private) {
@@ -45,7 +45,8 @@ Cone Cones::exclusive(Value value) const {
     const double share = std::min(static_cast<double>(counted.type().size()) / size, double{costs::kUnrolledReduction});
     const bool is_computed = is_private && !is_broadcast && is_fusible(next);
     cone.cost += is_computed ? share * costs::of(*next.node) : 1;
-    if (!is_computed && source_sizes_[next.id()] >= value.type().size() / 8) cone.traffic += costs::traffic(value);
+    if (!is_computed && source_sizes_[next.id()] >= value.type().size() / 8)
+      cone.traffic += costs::traffic(value, machine);
     return is_computed;
   });
   return cone;

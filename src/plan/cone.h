@@ -16,7 +16,7 @@ class Cones {
   Cones(const Graph& graph, const std::vector<Form>& forms);
 
   // The value and the ops that only it needs. An op that others share makes its own choice later.
-  Cone exclusive(Value value) const;
+  Cone exclusive(Value value, const kernel::Machine& machine) const;
   // The value and its nearest inputs of about its size, nearest first.
   Values nearby(Value value) const;
   // If inlined elementwise ops that only this side of a select needs are worth a branch: what they start from.

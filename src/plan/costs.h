@@ -16,6 +16,8 @@ inline constexpr int kMostOutputs = 12;
 inline constexpr int64_t kCachedBytes = 256 << 10;
 inline constexpr int64_t kLastLevelBytes = 8 << 20;
 inline constexpr double kLaunch = 30;
+// On a GPU the unit is one instruction of a warp, of which hundreds run at once.
+inline constexpr double kGpuLaunch = 1e5, kGpuTraffic = 30;
 // Less work than this is over before a second thread can help.
 inline constexpr double kLeastParallelWork = 16'000;
 // The guess for a loop of unknown length.
@@ -23,7 +25,8 @@ inline constexpr double kUnknownTrips = 1000;
 
 // Writing one vector of the value, or reading it for the first time in a kernel.
 inline constexpr double kCachedTraffic = 1.5;
-inline double traffic(Value value) {
+inline double traffic(Value value, const kernel::Machine& machine) {
+  if (machine.gpu) return kGpuTraffic;
   if (value.type().bytes() <= kCachedBytes) return kCachedTraffic;
   return value.type().bytes() <= kLastLevelBytes ? 8 : 28;
 }

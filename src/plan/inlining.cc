@@ -82,7 +82,7 @@ bool Inlining::is_free() const {
 }
 
 std::optional<Reason> Inlining::objection(const Cones& cones, bool can_join, const kernel::Machine& machine) const {
-  const Cone cone = cones.exclusive(value_);
+  const Cone cone = cones.exclusive(value_, machine);
   if (cone.cost > 2 && !has_room()) return Reason::KernelIsFull;
 
   const int64_t lanes = machine.vector_bytes / costs::working_width(value_.element());
@@ -97,7 +97,7 @@ std::optional<Reason> Inlining::objection(const Cones& cones, bool can_join, con
       reading_steps += std::min((computed - std::exchange(before_step, computed)) / vectors, 1.0);
   }
   reading_steps = std::max(reading_steps, 1.0);
-  const bool is_large = value_.type().bytes() > costs::kCachedBytes;
+  const bool is_large = machine.gpu || value_.type().bytes() > costs::kCachedBytes;
   if ((cone.cost - 1) * (code - 1) > (is_large ? kMostRepeatedCodeIfLarge : kMostRepeatedCode))
     return Reason::TooMuchCode;
 
@@ -105,9 +105,11 @@ std::optional<Reason> Inlining::objection(const Cones& cones, bool can_join, con
   if (cone.traffic == 0 && cone.cost <= kCostOfMask && value_.type().size() >= kLargeMask) return std::nullopt;
   const double inlined = cone.cost * computed + cone.traffic * vectors * (reading_steps - 1);
   const double passes = can_join ? reading_steps : reading_steps + 1;
-  const bool is_tiled = cone.cost >= info(ScalarOp::Exp).cost && is_read_by_rows();
-  const double stored = (cone.cost + (is_tiled ? costs::kCachedTraffic : costs::traffic(value_)) * passes) * vectors +
-                        computed + (can_join ? 0 : costs::kLaunch);
+  const bool is_tiled = !machine.gpu && cone.cost >= info(ScalarOp::Exp).cost && is_read_by_rows();
+  const double launch = machine.gpu ? costs::kGpuLaunch : costs::kLaunch;
+  const double stored =
+      (cone.cost + (is_tiled ? costs::kCachedTraffic : costs::traffic(value_, machine)) * passes) * vectors + computed +
+      (can_join ? 0 : launch);
   return inlined <= stored ? std::nullopt : std::optional(Reason::CostlyToRecompute);
 }
 

@@ -9,7 +9,7 @@ namespace treadle {
 namespace {
 
 // Beyond these, computing again costs more than memory would, or a thread runs out of registers.
-constexpr int64_t kMostDepth = 256, kMostProducts = 2, kMostPasses = 6;
+constexpr int64_t kMostDepth = 256, kMostProducts = 2, kMostPasses = 8, kFurthestSource = 4;
 constexpr int kCostliestFamily = 300, kCostliestEpilogue = 100;
 
 Index position_in(const Dims& domain, const Dims& order) {
@@ -83,7 +83,7 @@ class SweepFinder {
   // Adds the product of the family's shape from which a value is made, if there is one.
   void add_source(Value value, Family& family, std::vector<Value>& work, int depth = 0) const {
     const int s = writer_[value.id()];
-    if (s < 0 || value.type().size() != family.size || family.values.contains(value.id()) || depth > kMostPasses)
+    if (s < 0 || value.type().size() != family.size || family.values.contains(value.id()) || depth > kFurthestSource)
       return;
     if (steps_[s].kind == Step::Kind::Nest)
       for (const Use& use : steps_[s].reads) add_source(use.value, family, work, depth + 1);

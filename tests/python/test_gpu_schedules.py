@@ -161,7 +161,7 @@ def test_loops_and_branches(gpu):
     def steps(x, cond, while_loop):
         def advance(state):
             old, now, count = state
-            return now, cond(count % 3 == 0, lambda: now + old[::-1], lambda: now - old), count + 1
+            return now, cond(count % 3 == 0, lambda: 3 * now + old[::-1], lambda: 3 * now - old), count + 1
 
         return while_loop(lambda state: abs(state[1]).max() < 1000, advance, (x, 2 * x, 0))
 
