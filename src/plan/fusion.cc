@@ -18,6 +18,7 @@ namespace {
 
 // More pieces than this are not chosen among element by element.
 constexpr size_t kMostInlinePieces = 3;
+constexpr int kFurthestSibling = 8;
 // The sizes up to which a loop is tried with its values in registers.
 constexpr int64_t kRegisterLimits[] = {4, 16, 64};
 
@@ -365,6 +366,12 @@ class Fuser {
       const std::vector<Read>& reads = reads_[input.id()];
       for (const Read& read : std::span(reads).last(std::min<size_t>(reads.size(), 8)))
         if (read.at && accepts(read.step)) return read.step;
+    }
+    // On a GPU a small step takes as long as its launch, so it may as well join one with which it shares nothing.
+    if (options_.machine.gpu && output.visited().type().bytes() <= costs::kCachedBytes) {
+      const int last = static_cast<int>(steps().size()) - 1;
+      for (int step = last; step >= std::max(last - kFurthestSibling, 0); --step)
+        if (accepts(step)) return step;
     }
     return std::nullopt;
   }

@@ -15,7 +15,7 @@ constexpr int64_t kLargestUnrolledBody = 400, kMostCopies = 16;
 constexpr int64_t kAccessBytes = 16, kLeastVectorisedPoints = 1 << 12;
 // A scatter with fewer updates for each thread is not worth sorting.
 constexpr int64_t kLeastSortedUpdates = 64;
-constexpr int64_t kTileSide = 32, kStencilTileRows = 16, kWidestHalo = 4, kLeastStencilReads = 5;
+constexpr int64_t kTileSide = 32, kStencilTileRows = 16, kLeastStencilReads = 5;
 // More would leave room for too few blocks.
 constexpr int64_t kMostStagedBytes = 24 << 10;
 
@@ -178,39 +178,24 @@ class GridChooser {
   void stage_arrays(const std::array<int, 2>& sides, bool transposes) {
     int64_t bytes = 0;
     for (const Touch& touch : footprint_.touches) {
-      const auto covers = [&](const StagedArray& array) {
-        const Index distance = touch.position - array.position;
-        return array.value == touch.value && distance.is_constant() && array.reads.contains(distance.constant());
-      };
-      if (touch.is_store || std::ranges::any_of(grid_.staged, covers)) continue;
+      if (std::ranges::any_of(grid_.staged, [&](const StagedArray& array) {
+            return array.find(touch.value, touch.position).has_value();
+          }))
+        continue;
       std::optional<StagedArray> array = candidate(sides, touch, transposes);
       if (!array) continue;
-      bytes += (grid_.tile[0] + array->halo[0].count()) * (grid_.tile[1] + array->halo[1].count()) * touch.width;
+      bytes +=
+          (grid_.tile[0] + array->sides[0].halo.count()) * (grid_.tile[1] + array->sides[1].halo.count()) * touch.width;
       if (bytes > kMostStagedBytes) return;
       grid_.staged.push_back(*std::move(array));
     }
   }
 
-  // The reads that lie within a halo of this one, if they are worth staging.
+  // The reads around this one, if they are worth staging.
   std::optional<StagedArray> candidate(const std::array<int, 2>& sides, const Touch& touch, bool transposes) const {
-    const int dense = transposes ? 0 : 1;
-    const int64_t step = touch.position.stride(sides[dense]), leap = touch.position.stride(sides[1 - dense]);
-    if (std::abs(step) != 1 || std::abs(leap) <= 2 * kWidestHalo ||
-        (touch.position.nonlinear_variables() & (only(sides[0]) | only(sides[1]))))
-      return std::nullopt;
-    StagedArray array{.value = touch.value, .position = touch.position, .dense_side = dense};
-    for (const Touch& other : footprint_.touches) {
-      if (other.is_store || other.value != touch.value || !(other.position - touch.position).is_constant()) continue;
-      const int64_t distance = (other.position - touch.position).constant();
-      std::array<int64_t, 2> steps{};
-      steps[1 - dense] = floor_div(distance + std::abs(leap) / 2, std::abs(leap)) * (leap < 0 ? -1 : 1);
-      steps[dense] = (distance - steps[1 - dense] * leap) * step;
-      if (std::max(std::abs(steps[0]), std::abs(steps[1])) > 2 * kWidestHalo) continue;
-      array.reads[distance] = steps;
-      for (int side : {0, 1})
-        array.halo[side] = {std::min(array.halo[side].min, steps[side]), std::max(array.halo[side].max, steps[side])};
-    }
-    return transposes || std::ssize(array.reads) >= kLeastStencilReads ? std::optional(std::move(array)) : std::nullopt;
+    if (std::abs(touch.position.stride(sides[transposes ? 0 : 1])) != 1) return std::nullopt;
+    std::optional<StagedArray> array = StagedArray::around(touch, sides, footprint_);
+    return array && (transposes || std::ssize(array->reads) >= kLeastStencilReads) ? array : std::nullopt;
   }
 
   const Nest& nest_;

@@ -2,22 +2,11 @@
 // block brings into shared memory first.
 #pragma once
 
-#include <map>
-
-#include "plan/footprint.h"
+#include "plan/staged_arrays.h"
 
 namespace treadle {
 
 inline constexpr int kBlockThreads = 256;
-
-// Part of an array that a block loads once, along its dense axis, and then reads in any order.
-struct StagedArray {
-  Value value;
-  Index position;                                   // Linear in the tile's two axes.
-  std::map<int64_t, std::array<int64_t, 2>> reads;  // By distance from `position`: the same in steps along those axes.
-  std::array<Range, 2> halo;                        // The hull of those steps.
-  int dense_side;                                   // Which of the two axes runs along its memory.
-};
 
 struct Grid {
   enum class Scatter : uint8_t {

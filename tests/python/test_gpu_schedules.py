@@ -107,14 +107,19 @@ def test_transposes_go_through_shared_memory(gpu, shape, order, dtype):
     assert "1 staged" in gpu.plan()
 
 
-def test_stencils_go_through_shared_memory(gpu):
-    def laplacian(u, pad):
-        v = pad(u, 1)
-        around = v[2:, 1:-1, 1:-1] + v[:-2, 1:-1, 1:-1] + v[1:-1, 2:, 1:-1] + v[1:-1, :-2, 1:-1]
-        return around + 2 * v[1:-1, 1:-1, 2:] + 3 * v[1:-1, 1:-1, :-2] - 6 * u
+@pytest.mark.parametrize("edge", ["constant", "wrap", "edge"])
+def test_stencils_go_through_shared_memory(gpu, edge):
+    def laplacian(u, xp):
+        def moved(axis, step):
+            if edge == "wrap":
+                return xp.roll(u, -step, axis)
+            padded = xp.pad(u, [(2, 2) if d == axis else (0, 0) for d in range(3)], edge)
+            return padded[(slice(None),) * axis + (slice(2 + step, 2 + step + u.shape[axis]),)]
+
+        return sum((axis + step + 3) * moved(axis, step) for axis in range(3) for step in (-1, 1)) - 6 * u
 
     u = whole(5, 35, 70)
-    np.testing.assert_array_equal(gpu(lambda u: laplacian(u, jnp.pad), u), laplacian(u, np.pad))
+    np.testing.assert_array_equal(gpu(lambda u: laplacian(u, jnp), u), laplacian(u, np))
     assert "1 staged" in gpu.plan()
 
 

@@ -32,7 +32,9 @@ class StagedKernel {
  private:
   using Offsets = std::array<kernel::Value, 2>;
 
-  int64_t extent(const StagedArray& array, int side) const { return grid_.tile[side] + array.halo[side].count() - 1; }
+  int64_t extent(const StagedArray& array, int side) const {
+    return grid_.tile[side] + array.sides[side].halo.count() - 1;
+  }
   // Odd, so that the elements of a column lie in different banks.
   int64_t pitch(const StagedArray& array) const { return extent(array, 1) | 1; }
 
@@ -47,18 +49,22 @@ class StagedKernel {
     const ElementType element = kernel::register_type(array.value.element());
     const kernel::Value shared =
         tiles_.emplace_back(builder_.shared(extent(array, 0) * pitch(array) * byte_width(element)));
-    const kernel::Value source = kernel_.evaluator.accesses().element(array.value, 0).address;
-    builder_.for_range(
-        kernel_.thread(), kernel_.number(extent(array, 0) * extent(array, 1)), kernel_.threads(),
-        [&](kernel::Value cell) {
-          Offsets at;
-          std::tie(at[1 - array.dense_side], at[array.dense_side]) =
-              quotient_and_remainder(cell, extent(array, array.dense_side));
-          for (int side : {0, 1}) move_to(side, at[side] + array.halo[side].min);
-          const kernel::Value position = convert(kernel_.evaluator.indices().value(array.position), ElementType::S64);
-          builder_.store({shared, at[0] * pitch(array) + at[1]},
-                         builder_.load(element, {source, min(max(position, 0), array.value.type().size() - 1)}));
-        });
+    std::array<Index, 2> places;
+    for (int side : {0, 1}) {
+      const auto [axis, length, stride, edge, halo] = array.sides[side];
+      places[side] = Index::variable(axis, {halo.min, round_up(length, grid_.tile[side]) - 1 + halo.max});
+    }
+    const Index position = clamp(array.position(places), {0, array.value.type().size() - 1});
+    const int dense = std::abs(array.sides[0].stride) == 1 ? 0 : 1;
+    builder_.for_range(kernel_.thread(), kernel_.number(extent(array, 0) * extent(array, 1)), kernel_.threads(),
+                       [&](kernel::Value cell) {
+                         Offsets at;
+                         std::tie(at[1 - dense], at[dense]) = quotient_and_remainder(cell, extent(array, dense));
+                         for (int side : {0, 1}) move_to(side, at[side] + array.sides[side].halo.min);
+                         builder_.store(
+                             {shared, at[0] * pitch(array) + at[1]},
+                             builder_.load(element, kernel_.evaluator.accesses().element(array.value, position)));
+                       });
   }
 
   void compute(const Offsets& at) {
@@ -73,13 +79,12 @@ class StagedKernel {
   kernel::Value staged_element(Value value, const Index& position, const Offsets& at) {
     for (size_t i = 0; i < tiles_.size(); ++i) {
       const StagedArray& array = grid_.staged[i];
-      if (array.value != value || !(position - array.position).is_constant()) continue;
-      const auto read = array.reads.find((position - array.position).constant());
-      if (read == array.reads.end()) continue;
-      const auto [down, right] = read->second;
+      const std::optional<StagedArray::Steps> steps = array.find(value, position);
+      if (!steps) continue;
+      const auto [down, right] = *steps;
       return builder_.load(kernel::register_type(value.element()),
                            {tiles_[i], at[0] * pitch(array) + at[1],
-                            (down - array.halo[0].min) * pitch(array) + right - array.halo[1].min});
+                            (down - array.sides[0].halo.min) * pitch(array) + right - array.sides[1].halo.min});
     }
     return {};
   }
