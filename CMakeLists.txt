@@ -36,6 +36,7 @@ foreach(layer support graph index kernel runtime interp import rewrite shard pla
               pjrt cli library mpi)
   add_subdirectory(src/${layer})
 endforeach()
+include(cmake/Install.cmake)
 
 if(TREADLE_TESTS)
   enable_testing()

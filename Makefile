@@ -8,7 +8,7 @@ FUZZ_SECONDS ?= 1200
 VENV := .venv
 NEWEST := .venv-newest
 WITH_BUILD := PYTHONPATH=$(CURDIR)/build/python
-CXX_FILES = $(shell find src tests benchmarks -name '*.cc' -o -name '*.h')
+CXX_FILES = $(shell find include src tests benchmarks -name '*.cc' -o -name '*.h' -o -name '*.hpp')
 # $(call install,extra Debian packages)
 install = $(if $(filter yes,$(SETUP)),scripts/setup.sh $(1))
 
@@ -95,10 +95,13 @@ format: $(VENV)/lint.stamp ## Format all code
 	@clang-format-22 -i $(CXX_FILES)
 	$(VENV)/bin/ruff format
 
+# auditwheel finds the oldest manylinux tag that is true. MPI is optional, and stays the system's.
 wheel: package $(VENV)/wheel.stamp ## Build dist/treadle-*.whl from the objects in build/
 	rm -rf dist
-	$(VENV)/bin/pip wheel --quiet --no-deps --no-build-isolation --wheel-dir dist . \
+	$(VENV)/bin/pip wheel --quiet --no-deps --no-build-isolation --wheel-dir dist/untagged . \
 	    -C build-dir=build -C cmake.define.TREADLE_TESTS=true
+	PATH=$(CURDIR)/$(VENV)/bin:$$PATH auditwheel repair --exclude 'libmpi*' --wheel-dir dist dist/untagged/*.whl
+	rm -r dist/untagged
 
 benchmark: package $(VENV)/jax.stamp ## Compare compile time, run time and memory with XLA
 	$(WITH_BUILD) $(VENV)/bin/python benchmarks/compare.py --rounds 3

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs $1, a wheel or any other requirement, in a new environment outside the checkout, and uses it.
 set -euo pipefail
+examples=$(realpath "$(dirname "$0")/../examples/embedding")
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 unset PYTHONPATH JAX_PLATFORMS
@@ -26,4 +27,19 @@ func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
 MLIR
 env/bin/treadle run double.mlir --input 2xf32=1,21 | grep 42
 env/bin/python -m treadle run double.mlir --input 2xf32=1,21 | grep 42
+env/bin/treadle compile double.mlir -o double.treadle
+env/bin/treadle-run double.treadle --input 2xf32=1,21 --expect 2xf32=2,42
+
+package=$(env/bin/python -c '
+import os, jax, numpy as np, treadle
+layer = lambda weights, x: jax.nn.relu(weights @ x)
+treadle.export(layer, np.ones((2, 3), "f"), np.ones(3, "f"), path="liblayer.so", cpu="x86-64")
+print(os.path.dirname(treadle.plugin_path()))')
+test -f "$package/py.typed"
+read -ra flags < <(PKG_CONFIG_PATH=$package/pkgconfig pkg-config --cflags --libs treadle)
+cc "$examples/from_c.c" "${flags[@]}" -Wl,-rpath,"$package" -o from_c
+./from_c "$examples/layer.mlir" | grep 321
+rm -r env
+cc "$examples/exported.c" -I. -L. -llayer -Wl,-rpath,"$scratch" -o exported
+env -i ./exported | grep 321
 echo "$1 works"

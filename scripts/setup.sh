@@ -3,7 +3,7 @@
 set -euo pipefail
 
 packages=(
-  clang-22 lld-22 liblld-22-dev llvm-22-dev libmlir-22-dev g++ cmake ninja-build python3-venv
+  clang-22 lld-22 liblld-22-dev llvm-22-dev libmlir-22-dev g++ cmake ninja-build pkg-config python3-venv
   libfmt-dev libcli11-dev nlohmann-json3-dev libprotozero-dev libminizip-dev zlib1g-dev libzstd-dev
   libgtest-dev libgmock-dev liblapack3 libopenmpi-dev openmpi-bin
   "$@"

@@ -89,9 +89,7 @@ def _without_static(args: tuple[Any, ...], kwargs: dict[str, Any], infos: Any) -
         return all((a.shape, a.dtype) == (b.shape, b.dtype) for a, b in zip(jax.tree.leaves(info), types))
 
     positional, named = infos
-    choices = [
-        chosen for chosen in itertools.combinations(args, len(positional)) if all(map(fits, positional, chosen))
-    ]
+    choices = [chosen for chosen in itertools.combinations(args, len(positional)) if all(map(fits, positional, chosen))]
     if len(choices) != 1:
         raise ValueError("cannot tell which arguments are static; pass those by name, or bind them in a lambda")
     return choices[0], {name: kwargs[name] for name in named}

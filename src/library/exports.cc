@@ -1,4 +1,4 @@
-// Everything that libtreadle.so exports: the PJRT plugin, the command line, and what the Python package calls.
+// What libtreadle.so exports beside the C API: the PJRT plugin, the command line, and what the Python package calls.
 #include "cli/main.h"
 #include "pjrt/plugin.h"
 #include "pjrt/python_callbacks.h"
@@ -18,8 +18,6 @@ const treadle::pjrt::Api* GetPjrtApi() { return treadle::pjrt::api(); }
 int treadle_main(int argc, char** argv) { return treadle::cli::main(argc, argv); }
 
 void treadle_interrupt_on_sigint() { treadle::interrupt_on_sigint(); }
-
-const char* treadle_version() { return TREADLE_VERSION; }
 
 // `prepare` may be null. It is called before each site is bound, and returns whether the handler is now usable.
 void treadle_register_ffi_handler(const char* target, const treadle::ffi::Bundle* bundle, bool (*prepare)()) {

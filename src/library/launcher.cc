@@ -9,8 +9,10 @@
 
 namespace {
 
-// Relative to the command's folder: inside the package, and among the scripts of a Python environment.
-constexpr const char* kPlaces[] = {"../libtreadle.so", "../lib*/python3*/*-packages/treadle/libtreadle.so"};
+// Relative to the command's folder: inside the package, after `cmake --install`, and among the scripts of a Python
+// environment.
+constexpr const char* kPlaces[] = {"../libtreadle.so", "../lib/libtreadle.so",
+                                   "../lib*/python3*/*-packages/treadle/libtreadle.so"};
 constexpr int kResourceLacking = 2;
 
 // Writes `folder` so that glob reads it literally.

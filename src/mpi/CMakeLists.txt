@@ -11,4 +11,3 @@ target_link_libraries(treadle_mpi PRIVATE MPI::MPI_CXX)
 set_target_properties(treadle_mpi PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/python/treadle
                       INSTALL_RPATH_USE_LINK_PATH ON)
 add_dependencies(treadle_package treadle_mpi)
-install(TARGETS treadle_mpi LIBRARY DESTINATION treadle)

@@ -2,8 +2,10 @@
 
 #include <mutex>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "runtime/devices/collectives.h"
+#include "runtime/embedding.h"
 #include "runtime/routines/routines.h"
 #include "support/fork.h"
 
@@ -14,8 +16,10 @@ struct Registry {
   Registry() {
     for (const auto family : {lapack_handlers, collective_handlers})
       for (auto& handler : family()) handlers.insert(std::move(handler));
+    for (const auto& [target, handler] : handlers) built_in.insert(target);
   }
 
+  std::unordered_set<std::string> built_in;
   ForkSafeMutex mutex;
   std::unordered_map<std::string, CallHandler> handlers = {{kFftTarget, bind_fft},
                                                            {kSortTarget, bind_sort},
@@ -51,6 +55,8 @@ void register_call_handler(const std::string& target, CallHandler handler) {
   const std::scoped_lock lock(registry().mutex);
   registry().handlers[target] = std::move(handler);
 }
+
+bool is_built_in_call(const std::string& target) { return registry().built_in.contains(target); }
 
 BoundCall bind_call(const CallSite& site) {
   const CallHandler handler = find_handler(site.target);

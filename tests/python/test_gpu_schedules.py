@@ -199,7 +199,11 @@ def instruction_for(lhs, rhs, target):
 )
 @pytest.mark.parametrize(
     ("spec", "left", "right"),
-    [("ik,kj->ij", (64, 160), (160, 96)), ("bki,bjk->bij", (2, 77, 67), (2, 35, 77)), ("ki,jk->ij", (48, 80), (16, 48))],
+    [
+        ("ik,kj->ij", (64, 160), (160, 96)),
+        ("bki,bjk->bij", (2, 77, 67), (2, 35, 77)),
+        ("ki,jk->ij", (48, 80), (16, 48)),
+    ],
 )
 def test_products(gpu, spec, left, right, lhs, rhs, result):
     a, b = whole(*left, dtype=lhs), whole(*right, dtype=rhs, seed=1)
