@@ -54,9 +54,10 @@ test-examples: package $(VENV)/examples.stamp ## Compare the examples that use o
 test-wheel: wheel ## Install the wheel in a new environment and use it
 	PYTHON=$(PYTHON) scripts/check_wheel.sh dist/treadle-*.whl
 
-test-large: package $(VENV)/test.stamp ## Run the tests that need several gigabytes or minutes
+test-large: package $(VENV)/test.stamp ## Run the tests that need several gigabytes, minutes or a browser
+	@$(call install,chromium)
 	TREADLE_LARGE_TESTS=1 $(WITH_BUILD) $(VENV)/bin/python -m pytest -q tests/python/test_scale.py \
-	    tests/python/test_reliability.py
+	    tests/python/test_reliability.py tests/python/test_reports.py
 
 test-full: test test-large test-wheel test-newest-jax test-examples ## Run all of the tests above
 

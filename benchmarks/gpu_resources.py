@@ -29,11 +29,11 @@ class Resources:
 
 
 def find_ptxas() -> str:
-    """The one from the package nvidia-cuda-nvcc, or else one on PATH."""
+    """The one from the package nvidia-cuda-nvcc-cu12, or else one on PATH."""
     package = importlib.util.find_spec("nvidia")
     folders = package.submodule_search_locations if package else None
     found = [str(path) for folder in folders or [] for path in Path(folder).glob("*/bin/ptxas")]
-    return next(iter(found), None) or shutil.which("ptxas") or sys.exit("no ptxas; pip install nvidia-cuda-nvcc")
+    return next(iter(found), None) or shutil.which("ptxas") or sys.exit("no ptxas; pip install nvidia-cuda-nvcc-cu12")
 
 
 def resources(program: Path, target: str) -> Resources:

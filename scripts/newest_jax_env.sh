@@ -16,4 +16,4 @@ if [[ ! -x $environment/bin/python ]]; then
     exit 1
   fi
 fi
-"$environment/bin/python" -m pip install --quiet --upgrade jax pytest mpmath
+"$environment/bin/python" -m pip install --quiet --upgrade jax pytest mpmath nvidia-cuda-nvcc-cu12

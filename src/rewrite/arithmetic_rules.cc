@@ -127,6 +127,13 @@ Rewritten before_broadcast(const op::Elementwise& op, const Match& match) {
   return match.builder.broadcast(match.builder.add(op, sources), match.type().dims, varying);
 }
 
+// Differentiating a broadcast along a dim that is 1 long makes these.
+Rewritten reduce_of_one(const op::Reduce& reduce, const Match& match) {
+  const std::optional<ScalarOp> function = binary_function(*match.node.regions[0]);
+  if (!function || product(pick(match.operand(0).dims(), reduce.dims)) != 1) return {};
+  return match.builder.apply(*function, {match.operand(1), match.builder.reshape(match.operand(0), match.type().dims)});
+}
+
 constexpr Rule kRules[] = {
     {"constant-goes-right", on<op::Elementwise, constant_goes_right>},
     {"neutral-operand", on<op::Elementwise, neutral_operand>},
@@ -136,6 +143,7 @@ constexpr Rule kRules[] = {
     {"undone", on<op::Elementwise, undone>},
     {"known-select", on<op::Elementwise, known_select>},
     {"before-broadcast", on<op::Elementwise, before_broadcast>},
+    {"reduce-of-one", on<op::Reduce, reduce_of_one>},
 };
 
 }  // namespace

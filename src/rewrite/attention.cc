@@ -14,6 +14,8 @@ namespace {
 
 using formula::Array;
 
+// Narrower scores are left as they are.
+constexpr int64_t kLeastColumns = 256, kLeastGpuColumns = 64;
 // Narrower scores are not worth looking for masked columns in.
 constexpr int64_t kLeastSkippedColumns = 512;
 
@@ -29,8 +31,9 @@ Dims axes_between(int64_t first, int64_t limit) { return other_dims(limit, seque
 
 class Arranger {
  public:
-  Arranger(const Graph& graph, std::vector<Scores> scores, std::vector<std::vector<Region>> regions)
+  Arranger(const Graph& graph, std::vector<Scores> scores, std::vector<std::vector<Region>> regions, bool skips_columns)
       : graph_(graph),
+        skips_columns_(skips_columns),
         scores_(std::move(scores)),
         regions_(std::move(regions)),
         uses_(count_uses(graph)),
@@ -151,7 +154,7 @@ class Arranger {
                                        as_matrices({node, column_side}, {column})}
                               : builder_.add(op::Barrier{}, factors, {});
     Values operands = factors;
-    if (family->dims.back() >= kLeastSkippedColumns)
+    if (skips_columns_ && family->dims.back() >= kLeastSkippedColumns)
       std::ranges::copy(unmasked_columns(node), std::back_inserter(operands));
     const op::Dot dot{sequence(batch), sequence(batch), {batch + 1}, {batch + 1}, node.types[0].element};
     return builder_.reshape(builder_.add(dot, operands), family->dims);
@@ -223,6 +226,7 @@ class Arranger {
   }
 
   const Graph& graph_;
+  bool skips_columns_;
   std::vector<Scores> scores_;
   std::vector<std::vector<Region>> regions_;  // By node id.
   std::vector<int> uses_;
@@ -237,16 +241,18 @@ class Arranger {
 
 }  // namespace
 
-Region arrange_attention(const Region& graph) {
+Region arrange_attention(const Region& graph, const RewriteOptions& options) {
   std::vector<std::vector<Region>> regions;
   bool has_changed = false;
   for (const Node* node : graph->nodes()) {
     for (Region& region : regions.emplace_back(node->regions))
-      if (node->is<op::While, op::Case>()) region = arrange_attention(region);
+      if (node->is<op::While, op::Case>()) region = arrange_attention(region, options);
     has_changed |= regions.back() != node->regions;
   }
-  std::vector<Scores> scores = find_scores(*graph);
-  return has_changed || !scores.empty() ? Arranger(*graph, std::move(scores), std::move(regions)).run() : graph;
+  std::vector<Scores> scores = find_scores(*graph, options.for_gpu ? kLeastGpuColumns : kLeastColumns);
+  return has_changed || !scores.empty()
+             ? Arranger(*graph, std::move(scores), std::move(regions), !options.for_gpu).run()
+             : graph;
 }
 
 }  // namespace treadle

@@ -5,7 +5,7 @@
 namespace treadle {
 namespace {
 
-constexpr int64_t kLeastBytes = 1 << 20, kLeastColumns = 256, kLeastRows = 96;
+constexpr int64_t kLeastBytes = 1 << 20, kLeastRows = 96;
 // A deeper product costs too much to compute twice.
 constexpr int64_t kMostDepth = 256;
 constexpr size_t kMostMembers = 256;
@@ -40,7 +40,8 @@ class DisjointSets {
 
 class Finder {
  public:
-  explicit Finder(const Graph& graph) : graph_(graph), labels_(graph.nodes().size()) {}
+  Finder(const Graph& graph, int64_t least_columns)
+      : graph_(graph), least_columns_(least_columns), labels_(graph.nodes().size()) {}
 
   std::vector<Scores> run() {
     for (const Node* node : graph_.nodes()) label(*node);
@@ -163,7 +164,7 @@ class Finder {
 
     const auto family = std::make_shared<ScoreFamily>(ScoreFamily{.batch_axes = std::ssize(axes->batch)});
     for (int64_t label : order) family->dims.push_back(extent(*candidate.members[0], label));
-    if (family->dims.back() < kLeastColumns ||
+    if (family->dims.back() < least_columns_ ||
         product(std::span(family->dims).subspan(axes->batch.size(), axes->rows.size())) < kLeastRows)
       return;
     scores.resize(labels_.size());
@@ -175,6 +176,7 @@ class Finder {
   }
 
   const Graph& graph_;
+  int64_t least_columns_;
   DisjointSets axes_;
   std::vector<Dims> labels_;  // By node id; empty unless it is a member.
 };
@@ -191,9 +193,10 @@ DotSide::DotSide(const Node& dot, int position)
             position == 0 ? std::ssize(batch) : dot.types[0].rank() - std::ssize(free));
 }
 
-std::vector<Scores> find_scores(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes(), [](const Node* node) { return expands(*node); }) ? Finder(graph).run()
-                                                                                             : std::vector<Scores>();
+std::vector<Scores> find_scores(const Graph& graph, int64_t least_columns) {
+  return std::ranges::any_of(graph.nodes(), [](const Node* node) { return expands(*node); })
+             ? Finder(graph, least_columns).run()
+             : std::vector<Scores>();
 }
 
 }  // namespace treadle

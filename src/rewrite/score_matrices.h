@@ -23,7 +23,7 @@ struct Scores {
 };
 
 // By node id. Empty if there are none.
-std::vector<Scores> find_scores(const Graph& graph);
+std::vector<Scores> find_scores(const Graph& graph, int64_t least_columns);
 
 // One operand of a product.
 struct DotSide {

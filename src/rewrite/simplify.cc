@@ -107,7 +107,8 @@ Region rewrite(const Region& graph, const RewriteOptions& options) {
   // Simplifying one loop can leave results of another unused.
   if (const Region real = split_complex(simple); real != simple || has_control_flow(*simple))
     simple = simplify(real, options);
-  if (const Region arranged = arrange_attention(simple); arranged != simple) simple = simplify(arranged, options);
+  if (const Region arranged = arrange_attention(simple, options); arranged != simple)
+    simple = simplify(arranged, options);
   return tune(*merge_select_arms(simple), options);
 }
 

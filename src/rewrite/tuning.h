@@ -9,7 +9,7 @@ namespace treadle {
 Region merge_select_arms(const Region& graph);
 
 // Lets the planner keep attention scores in tiles, in the gradient too. Returns the same graph if it has none.
-Region arrange_attention(const Region& graph);
+Region arrange_attention(const Region& graph, const RewriteOptions& options);
 
 // A form of a long scatter that several threads can work on.
 std::optional<Values> share_scatter(Builder& builder, const Node& scatter, const Values& operands, const Region& region,
