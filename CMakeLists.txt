@@ -32,8 +32,8 @@ include(cmake/Layers.cmake)
 include(cmake/Llvm.cmake)
 
 # A folder may use only the folders that its own CMakeLists.txt names.
-foreach(layer support graph index kernel runtime interp import rewrite shard plan lower codegen compiler diagnose report
-              pjrt cli library mpi)
+foreach(layer support graph index kernel triton runtime interp import rewrite shard plan lower codegen compiler diagnose
+              report pjrt cli library mpi)
   add_subdirectory(src/${layer})
 endforeach()
 include(cmake/Install.cmake)

@@ -12,7 +12,7 @@ CXX_FILES = $(shell find include src tests benchmarks -name '*.cc' -o -name '*.h
 # $(call install,extra Debian packages)
 install = $(if $(filter yes,$(SETUP)),scripts/setup.sh $(1))
 
-.PHONY: help setup package build demo test test-newest-jax test-examples test-wheel test-large test-full sanitize \
+.PHONY: help setup package build demo test test-newest-jax test-examples test-triton test-wheel test-large test-full sanitize \
         sanitize-short fuzz lint format wheel benchmark clean
 
 help:
@@ -51,6 +51,9 @@ test-newest-jax: package ## Run the Python tests with the newest JAX
 test-examples: package $(VENV)/examples.stamp ## Compare the examples that use other libraries with XLA
 	$(WITH_BUILD) $(VENV)/bin/python -m pytest -q examples
 
+test-triton: package $(VENV)/triton.stamp ## Install Triton, and run the tests that need it; `make test` then has them too
+	$(WITH_BUILD) $(VENV)/bin/python -m pytest -q tests/python/test_triton.py
+
 test-wheel: wheel ## Install the wheel in a new environment and use it
 	PYTHON=$(PYTHON) scripts/check_wheel.sh dist/treadle-*.whl
 
@@ -59,7 +62,7 @@ test-large: package $(VENV)/test.stamp ## Run the tests that need several gigaby
 	TREADLE_LARGE_TESTS=1 $(WITH_BUILD) $(VENV)/bin/python -m pytest -q tests/python/test_scale.py \
 	    tests/python/test_reliability.py tests/python/test_reports.py
 
-test-full: test test-large test-wheel test-newest-jax test-examples ## Run all of the tests above
+test-full: test test-large test-wheel test-newest-jax test-examples test-triton ## Run all of the tests above
 
 # $(call sanitized,folder,sanitizer,targets,extra CMake flags)
 define sanitized

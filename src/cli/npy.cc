@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "import/scanner.h"
 #include "support/files.h"
+#include "support/scanner.h"
 
 namespace treadle::cli {
 namespace {

@@ -17,6 +17,8 @@ void declare_settings(Flags& flags, Settings& settings) {
   setting("--dump", "dump", "A folder to write each stage of the compiler to");
   setting("--cache", "cache", "A folder to keep compiled programs in; 0 is off");
   flags.flag("--strict", "IEEE arithmetic op by op, subnormals included", [&] { settings.set("strict", "1"); });
+  flags.flag("--check-kernels", "Report accesses out of bounds by CUDA and Triton kernels",
+             [&] { settings.set("check_kernels", "1"); });
   flags.flag("--no-strict", "The usual numerics, which may fuse and reorder", [&] { settings.set("strict", "0"); });
   declare_threads(flags);
 }

@@ -6,9 +6,9 @@
 #include "graph/rebuild.h"
 #include "import/bytecode/reader.h"
 #include "import/saved_text.h"
-#include "import/scanner.h"
 #include "runtime/devices/whole_arrays.h"
 #include "support/files.h"
+#include "support/scanner.h"
 
 namespace treadle::cli {
 namespace {

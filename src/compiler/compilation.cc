@@ -6,6 +6,7 @@
 #include "compiler/constant_work.h"
 #include "compiler/host_calls.h"
 #include "compiler/largest_buffers.h"
+#include "compiler/user_kernels.h"
 #include "graph/printer.h"
 #include "plan/fusion.h"
 #include "plan/ordering.h"
@@ -53,7 +54,8 @@ Compilation::Compilation(const Module& whole, const Settings& settings, Trace& t
     here.target = "cpu";
     return run(*Compilation(part, here, none).finish(none), {});
   };
-  graph = rewrite(fold_constant_work(module.main, run_now), {settings.strict, options.machine.has_fma, for_gpu});
+  graph = prepare_user_kernels(module.main, options.machine, settings.check_kernels);
+  graph = rewrite(fold_constant_work(graph, run_now), {settings.strict, options.machine.has_fma, for_gpu});
   trace.stage("rewrite", [&] { return to_string(*graph); });
 
   schedule = fuse(*graph, options);

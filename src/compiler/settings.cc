@@ -14,8 +14,8 @@
 namespace treadle {
 namespace {
 
-constexpr std::string_view kNames[] = {"target", "cpu",   "target_features", "strict",
-                                       "dump",   "cache", "cache_megabytes"};
+constexpr std::string_view kNames[] = {"target",        "cpu",  "target_features", "strict",
+                                       "check_kernels", "dump", "cache",           "cache_megabytes"};
 constexpr std::string_view kTargets[] = {"cpu",    "interpreter", "sm_80",     "sm_90",
                                          "gfx942", "gfx950",      "sim-sm_90", "sim-gfx942"};
 
@@ -84,6 +84,8 @@ void Settings::set(std::string_view name, std::string_view value) {
     target_features = value;
   } else if (name == "strict") {
     strict = parse_switch(name, value);
+  } else if (name == "check_kernels") {
+    check_kernels = parse_switch(name, value);
   } else if (name == "dump") {
     dump = value;
   } else if (name == "cache") {

@@ -14,8 +14,9 @@ struct Settings {
   std::string cpu = "native";   // The processor that code for the CPU is for.
   std::string target_features;  // "+avx2,-avx512f": changes to its instruction set.
   bool strict = false;
-  std::string dump;   // A folder.
-  std::string cache;  // A folder; empty or "0" is off.
+  bool check_kernels = false;  // Users' kernels report accesses out of bounds.
+  std::string dump;            // A folder.
+  std::string cache;           // A folder; empty or "0" is off.
   int64_t cache_megabytes = 1024;
   bool observes = false;  // Makes an Observed executable. Not for users to set.
   uint32_t given = 0;     // A bit for each setting that `set` has seen.

@@ -57,7 +57,8 @@ const std::string& this_producer() {
 }
 
 std::string code_settings(const Settings& settings) {
-  return fmt::format("{} {} {} {}", settings.target, settings.strict, settings.cpu, settings.target_features);
+  return fmt::format("{} {} {} {} {}", settings.target, settings.strict, settings.check_kernels, settings.cpu,
+                     settings.target_features);
 }
 
 TensorType parse_type(protozero::pbf_reader message) {

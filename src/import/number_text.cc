@@ -1,6 +1,6 @@
 #include "import/number_text.h"
 
-#include "import/scanner.h"
+#include "support/scanner.h"
 
 namespace treadle {
 namespace {

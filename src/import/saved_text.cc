@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "import/limits.h"
-#include "import/scanner.h"
+#include "support/scanner.h"
 
 namespace treadle {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "import/scanner.h"
+#include "support/scanner.h"
 
 namespace treadle {
 namespace {

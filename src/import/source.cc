@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "import/limits.h"
-#include "import/scanner.h"
+#include "support/scanner.h"
 
 namespace treadle::source {
 namespace {

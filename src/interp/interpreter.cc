@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "interp/evaluate.h"
+#include "support/user_kernel.h"
 
 namespace treadle {
 namespace {
@@ -31,6 +32,12 @@ class BoundCalls {
       if (!call || calls_.contains(node)) continue;
       Entry& entry = calls_[node];
       entry.site = {call->target, call->attributes, call->declared_operands, call->declared_results, node->location};
+      if (UserKernel::kind_of(call->target)) {
+        // Its aliases decide which arrays the kernel gets.
+        Tensor aliases({ElementType::S64, {std::ssize(call->result_aliases)}});
+        for (int64_t i = 0; i < aliases.type().size(); ++i) aliases.set_bits(i, call->result_aliases[i]);
+        entry.site.attributes.insert(entry.site.attributes.begin(), {"aliases", aliases});
+      }
       entry.call = bind_call(entry.site);
     }
   }

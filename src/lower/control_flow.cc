@@ -5,6 +5,7 @@
 #include "kernel/math/elementwise.h"
 #include "lower/contractions.h"
 #include "lower/outputs.h"
+#include "lower/user_kernels.h"
 
 namespace treadle {
 namespace {
@@ -86,7 +87,7 @@ class GraphEmitter {
       case Step::Kind::Tiles: return copying + emit_kernel(step);
       case Step::Kind::Scalars: return copying + emit_scalars(step);
       case Step::Kind::Contraction: return emit_contraction(step);
-      case Step::Kind::Call: return copying + emit_call(step);
+      case Step::Kind::Call: return copying + (is_user_kernel(*step.node) ? emit_kernel(step) : emit_call(step));
       case Step::Kind::While: return copying + emit_while(step);
       case Step::Kind::Case: return emit_case(step);
       case Step::Kind::Sweep: break;

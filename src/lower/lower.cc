@@ -4,6 +4,7 @@
 #include "lower/contractions.h"
 #include "lower/control_flow.h"
 #include "lower/gpu/commands.h"
+#include "lower/user_kernels.h"
 
 namespace treadle {
 namespace {
@@ -26,7 +27,7 @@ class Lister {
       add({Launch::Kind::Contraction, add_contraction(step, program_.options, program_.code),
            addresses(fixed_addresses(step))},
           contraction_work(step));
-    } else if (step.kind == Step::Kind::Call) {
+    } else if (step.kind == Step::Kind::Call && !is_user_kernel(*step.node)) {
       const auto [position, arguments, work] = program_.add_call(*step.node);
       Launch launch{Launch::Kind::Call, position};
       for (Value argument : arguments) launch.addresses.push_back(address(argument));

@@ -1,5 +1,7 @@
 #include "lower/lowering.h"
 
+#include "lower/user_kernels.h"
+
 namespace treadle {
 
 int Lowering::resolved(int buffer) const {
@@ -18,7 +20,9 @@ Launch::Address Lowering::address(int buffer) const {
 }
 
 Kernel Lowering::add_kernel(const Step& step, const Schedule& schedule) {
-  Kernel kernel = (step.kind == Step::Kind::Tiles ? lower_tiles : lower_nest)(step, schedule, options, code);
+  Kernel kernel = step.kind == Step::Kind::Call
+                      ? lower_user_kernel(*step.node, options, code)
+                      : (step.kind == Step::Kind::Tiles ? lower_tiles : lower_nest)(step, schedule, options, code);
   lowered.scratch_bytes = std::max(lowered.scratch_bytes, kernel.scratch_bytes);
   return kernel;
 }

@@ -8,6 +8,7 @@
 #include "runtime/embedding.h"
 #include "runtime/routines/routines.h"
 #include "support/fork.h"
+#include "support/user_kernel.h"
 
 namespace treadle {
 namespace {
@@ -26,6 +27,7 @@ struct Registry {
                                                            {kCholeskyTarget, bind_matrix_batch},
                                                            {kLuTarget, bind_matrix_batch},
                                                            {kTriangularSolveTarget, bind_matrix_batch},
+                                                           {kKernelFaultTarget, bind_kernel_fault},
                                                            {kRandomStateTarget, bind_random_state}};
 };
 

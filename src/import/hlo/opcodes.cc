@@ -7,7 +7,7 @@
 #include "import/dimension_labels.h"
 #include "import/limits.h"
 #include "import/number_text.h"
-#include "import/scanner.h"
+#include "support/scanner.h"
 
 namespace treadle::hlo {
 namespace {

@@ -8,7 +8,7 @@
 #include "import/hlo/opcodes.h"
 #include "import/limits.h"
 #include "import/number_text.h"
-#include "import/scanner.h"
+#include "support/scanner.h"
 
 namespace treadle::hlo {
 namespace {

@@ -4,6 +4,7 @@
 #include "import/limits.h"
 #include "import/lower/rules.h"
 #include "import/mlir/reader.h"
+#include "support/user_kernel.h"
 
 namespace treadle::lower {
 namespace {
@@ -75,6 +76,10 @@ int64_t leaf_position(const Site& site, const std::vector<source::ValueId>& valu
 }
 
 Dims result_aliases(const Site& site, size_t result_count) {
+  // Launch sizes come before the operands that an alias counts.
+  const auto skipped =
+      std::ssize(site.importer().function().leaves_of(site.op().operands)) - std::ssize(site.operands());
+  const std::vector operands(site.op().operands.begin() + skipped, site.op().operands.end());
   Dims aliases(result_count, -1);
   for (const Attribute& fields : site.attribute("output_operand_aliases").items()) {
     const Site alias = site.with({}, fields);
@@ -82,7 +87,7 @@ Dims result_aliases(const Site& site, size_t result_count) {
         joined(site.op().results.size() == 1 ? Dims{0} : Dims(), alias.integers("output_tuple_indices"));
     const Dims operand = joined(std::array{alias.integer("operand_index", 0)}, alias.integers("operand_tuple_indices"));
     const size_t position = leaf_position(site, site.op().results, result);
-    if (position < result_count) aliases[position] = leaf_position(site, site.op().operands, operand);
+    if (position < result_count) aliases[position] = leaf_position(site, operands, operand);
   }
   return aliases;
 }
@@ -119,6 +124,40 @@ Values call_handler(const Site& site, std::string target, CallAttributes attribu
   for (size_t i = 0; i < results.size(); ++i)
     results[i] = builder.transpose(results[i], inverse_permutation(orders[i]));
   return results;
+}
+
+// The custom call that stands for a user's kernel. What only the compiler may set is not passed on.
+Values call_kernel(const Site& site, UserKernel::Kind kind, CallAttributes attributes) {
+  std::erase_if(attributes, [](const CallAttribute& attribute) {
+    return attribute.name == "checks_bounds" || attribute.name == "has_fault_record" ||
+           attribute.name == "has_workspace";
+  });
+  return call_handler(site, std::string(UserKernel::kTargets[static_cast<int>(kind)]), std::move(attributes),
+                      site.declared_results());
+}
+
+// Enzyme-JAX's ops start with their launch sizes: the grid; a CUDA kernel's block and shared bytes; and the cluster.
+Values enzyme_kernel_call(const Site& site, UserKernel::Kind kind) {
+  site.require(site.op().operands.size() == site.operands().size(), "takes no tuples");
+  Attribute::Dictionary entries{{"name", site.attribute("name")}, {"source", site.attribute("source")}};
+  if (!site.attribute("source")) site.unsupported("of this kind of function");
+  size_t taken = 0;
+  const auto take = [&](size_t count) {
+    Dims sizes;
+    while (count-- > 0) sizes = joined(sizes, site.known(site.operand(taken++)));
+    return sizes;
+  };
+  if (kind != UserKernel::Kind::Host) entries.emplace_back("grid", Attribute::of(take(3)));
+  if (kind == UserKernel::Kind::Cuda) {
+    entries.emplace_back("block", Attribute::of(take(3)));
+    entries.emplace_back("shared_bytes", Attribute::of(take(1)));
+  }
+  const Dims segments = site.integers("operandSegmentSizes");
+  const bool has_clusters = kind == UserKernel::Kind::Triton || site.flag("has_clusters") ||
+                            (segments.size() > taken + 1 && segments[taken] > 0);
+  if (has_clusters && product(take(3)) > 1) site.unsupported("with clusters of several blocks");
+  const Values arrays(site.operands().begin() + static_cast<int64_t>(taken), site.operands().end());
+  return call_kernel(site.with(arrays, site.op().attributes), kind, call_attributes(site, entries));
 }
 
 // Older exports for CUDA ask cuSOLVER for a symmetric eigendecomposition, which LAPACK gives in the same layouts. The
@@ -158,6 +197,7 @@ Values layout_bitcast(const Site& site) {
 Values custom_call(const Site& site) {
   const std::string target(site.text("call_target_name"));
   if (has_rule("@" + target)) return apply_rule("@" + target, site);
+  if (const auto kind = UserKernel::kind_of(target)) return call_kernel(site, *kind, configuration(site));
   if (constexpr std::string_view kWrapped = "mhlo."; target.starts_with(kWrapped))
     return apply_rule(target.substr(kWrapped.size()), site.with(site.operands(), site.attribute("mhlo.attributes")));
   return call_handler(site, target, configuration(site), site.declared_results());
@@ -215,6 +255,9 @@ Rules custom_call_rules() {
   // The default tolerances are upstream's, which differ between the ops and the custom calls.
   return {
       {"custom_call", kVariadic, custom_call},
+      {"enzymexla_tt_ext.call", kVariadic, [](S site) { return enzyme_kernel_call(site, UserKernel::Kind::Triton); }},
+      {"enzymexla.kernel_call", kVariadic, [](S site) { return enzyme_kernel_call(site, UserKernel::Kind::Cuda); }},
+      {"enzymexla.jit_call", kVariadic, [](S site) { return enzyme_kernel_call(site, UserKernel::Kind::Host); }},
       {"bitcast", 1, layout_bitcast},
       {"@shape_assertion", kVariadic, shape_assertion},
       {"@cusolver_syevj", 1, cusolver_eigendecomposition},

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "import/lower/rules.h"
-#include "import/scanner.h"
 #include "import/sharding_text.h"
+#include "support/scanner.h"
 
 namespace treadle::lower {
 namespace {

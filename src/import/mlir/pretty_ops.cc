@@ -86,16 +86,18 @@ class OpParser {
         syntax_(syntax_table().lookup(name_)) {}
 
   ParseResult parse() {
-    const auto form = llvm::StringSwitch<ParseResult (OpParser::*)()>(name_)
-                          .Cases({"constant", "chlo.constant", "sdy.constant"}, &OpParser::constant)
-                          .Cases({"return", "sdy.return"}, &OpParser::terminator)
-                          .Cases({"check.expect_eq_const", "check.expect_almost_eq_const"}, &OpParser::constant_check)
-                          .Cases({"sdy.manual_computation", "sdy.named_computation"}, &OpParser::computation)
-                          .Case("sdy.mesh", &OpParser::mesh)
-                          .Case("while", &OpParser::while_loop)
-                          .Case("reduce", &OpParser::reduce)
-                          .Case("chlo.scan", &OpParser::scan)
-                          .Default(&OpParser::common);
+    const auto form =
+        llvm::StringSwitch<ParseResult (OpParser::*)()>(name_)
+            .Cases({"constant", "chlo.constant", "sdy.constant"}, &OpParser::constant)
+            .Cases({"return", "sdy.return"}, &OpParser::terminator)
+            .Cases({"check.expect_eq_const", "check.expect_almost_eq_const"}, &OpParser::constant_check)
+            .Cases({"sdy.manual_computation", "sdy.named_computation"}, &OpParser::computation)
+            .Cases({"enzymexla.kernel_call", "enzymexla.jit_call", "enzymexla_tt_ext.call"}, &OpParser::kernel_call)
+            .Case("sdy.mesh", &OpParser::mesh)
+            .Case("while", &OpParser::while_loop)
+            .Case("reduce", &OpParser::reduce)
+            .Case("chlo.scan", &OpParser::scan)
+            .Default(&OpParser::common);
     return failure((this->*form)() ||
                    parser_.resolveOperands(operands_, operand_types_, parser_.getNameLoc(), state_.operands));
   }
@@ -124,6 +126,29 @@ class OpParser {
   // @name = <axes>
   ParseResult mesh() {
     return failure(value("sym_name") || parser_.parseEqual() || group_as_text("mesh") || dictionary());
+  }
+
+  // @kernel clusters in (x, y, z) blocks in (x, y, z) threads in (x, y, z) shmem = %bytes (operands) {...} : type,
+  // where each launch size may be missing. The operands come in the order of the generic form.
+  ParseResult kernel_call() {
+    using Operands = llvm::SmallVector<mlir::OpAsmParser::UnresolvedOperand>;
+    const auto sizes = [&](StringRef keyword, Operands& into) -> ParseResult {
+      return failure(mlir::succeeded(parser_.parseOptionalKeyword(keyword)) &&
+                     (parser_.parseKeyword("in") || parser_.parseOperandList(into, 3, Delimiter::Paren)));
+    };
+    Operands clusters, blocks, threads, arrays;
+    mlir::SymbolRefAttr callee;
+    if (parser_.parseAttribute(callee, builder_.getNoneType(), "fn", state_.attributes) ||
+        sizes("clusters", clusters) || sizes("blocks", blocks) || sizes("threads", threads) ||
+        (mlir::succeeded(parser_.parseOptionalKeyword("shmem")) &&
+         (parser_.parseEqual() || parser_.parseOperand(threads.emplace_back()))) ||
+        parser_.parseOperandList(arrays, Delimiter::Paren))
+      return failure();
+    state_.addAttribute("has_clusters", builder_.getBoolAttr(!clusters.empty()));
+    for (const Operands& group : {blocks, threads, clusters}) llvm::append_range(operands_, group);
+    operand_types_.assign(operands_.size(), mlir::RankedTensorType::get({}, builder_.getI64Type()));
+    llvm::append_range(operands_, arrays);
+    return failure(dictionary() || types());
   }
 
   // (operands) shardings (arguments) {body} : type

@@ -43,7 +43,8 @@ class Context {
     add_upstream_dialects(registry);
     mlir_.appendDialectRegistry(registry);
     mlir_.allowUnregisteredDialects();
-    for (const llvm::StringRef name : {"stablehlo", "mhlo", "chlo", "check", "sdy", "enzymexla"}) load(name);
+    for (const llvm::StringRef name : {"stablehlo", "mhlo", "chlo", "check", "sdy", "enzymexla", "enzymexla_tt_ext"})
+      load(name);
     mlir_.getDiagEngine().registerHandler([this](mlir::Diagnostic& diagnostic) {
       if (first_error_ || diagnostic.getSeverity() != mlir::DiagnosticSeverity::Error) return;
       first_error_.emplace(diagnostic.getLocation(), diagnostic.str());
@@ -91,6 +92,7 @@ class Context {
 
 source::Program read_mlir_text(std::string text, const std::string& file_name) {
   isolate_mlir(text, {std::make_shared<std::string>(file_name), 1});
+  KernelSources kernels(text);
   pack_boolean_constants(text);
   source::Program program;
   Context::use(text.size(), [&](Context& context) {
@@ -99,7 +101,7 @@ source::Program read_mlir_text(std::string text, const std::string& file_name) {
     mlir::Block top;
     if (mlir::failed(mlir::parseAsmSourceFile(sources, &top, context.config())))
       throw InvalidInput(context.error_location(), "{}", context.error_message());
-    program = translate_program(top);
+    program = translate_program(top, kernels);
   });
   return program;
 }

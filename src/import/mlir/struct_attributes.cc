@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "import/dimension_labels.h"
-#include "import/scanner.h"
+#include "support/scanner.h"
 
 namespace treadle {
 namespace {

@@ -42,7 +42,8 @@ mlir::LocationAttr inner_location(mlir::LocationAttr location) {
 // MLIR uniques types, attributes and file names, so each is translated once.
 class Translator {
  public:
-  source::Program program(mlir::Block& top) {
+  source::Program program(mlir::Block& top, KernelSources& kernels) {
+    kernels_ = &kernels;
     source::Program program;
     mlir::Block* body = &top;
     while (mlir::Operation* module = only_module(*body)) {
@@ -112,6 +113,10 @@ class Translator {
     location_ = translated.location;
     translated.operands = use(op.getOperands());
     translated.attributes = attributes_of(op);
+    if (Attribute::Dictionary code = kernels_->describe(op, location_); !code.empty()) {
+      llvm::append_range(code, *translated.attributes.as<Attribute::Dictionary>());
+      translated.attributes = Attribute(std::move(code));
+    }
     for (mlir::Region& region : op.getRegions()) translated.regions.push_back(block(region));
     location_ = translated.location;
     translated.results = define(op.getResults());
@@ -228,6 +233,7 @@ class Translator {
   llvm::DenseMap<mlir::Attribute, Attribute> attributes_;
   llvm::DenseMap<mlir::StringAttr, std::shared_ptr<const std::string>> files_;
   llvm::DenseMap<mlir::Value, source::ValueId> visible_;
+  KernelSources* kernels_ = nullptr;
   source::Function function_;
   Location location_;  // Of the op at hand.
   int depth_ = 0;
@@ -235,7 +241,9 @@ class Translator {
 
 }  // namespace
 
-source::Program translate_program(mlir::Block& top) { return Translator().program(top); }
+source::Program translate_program(mlir::Block& top, KernelSources& kernels) {
+  return Translator().program(top, kernels);
+}
 
 Attribute translate_attribute(mlir::Attribute attribute) { return Translator().attribute(attribute); }
 

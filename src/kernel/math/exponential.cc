@@ -97,6 +97,13 @@ Value exp(Value x) {
   return scaled(e.excess, e.n);
 }
 
+Value exp2(Value x) {
+  const Value bounded = clamp(x, underflow_limit(x) / ln2, overflow_limit(x) / ln2);
+  const Whole n = nearest_whole(bounded, 1);
+  const Value r = (bounded - n.number) * ln2;
+  return scaled(mad(r * r, polynomial(r, kExp), r), n.low_bits);
+}
+
 Value expm1(Value x) {
   const Exponential e = reduced_exp(clamp(x, negligible_limit(x), overflow_limit(x)), kExpm1);
   const Value half_scale = power_of_two(e.n - 1);  // 2^n itself may overflow where the result does not.

@@ -8,6 +8,7 @@ namespace treadle::kernel::math {
 
 // exponential.cc
 Value exp(Value x);
+Value exp2(Value x);
 Value expm1(Value x);
 Value logistic(Value x);
 Value tanh(Value x);

@@ -1,6 +1,7 @@
 #include "lower/gpu/commands.h"
 
 #include "lower/gpu/steps.h"
+#include "lower/user_kernels.h"
 #include "runtime/routines/routines.h"
 
 namespace treadle {
@@ -18,6 +19,7 @@ void add_copies(const std::vector<Copy>& copies, CommandList& list) {
 }
 
 void add_call(const Node& node, CommandList& list) {
+  if (is_user_kernel(node)) return add_user_kernel(node, list);
   if (!runs_on_host(*node.as<op::CustomCall>())) return add_sort(node, list);
   const auto [position, arguments, work] = list.program.add_call(node);
   gpu::Command call{Kind::Call, position};
@@ -74,7 +76,9 @@ std::vector<gpu::Command> commands_for(const Schedule& schedule, Lowering& progr
 
 }  // namespace
 
-bool runs_on_host(const op::CustomCall& call) { return call.target != kSortTarget; }
+bool runs_on_host(const op::CustomCall& call) {
+  return call.target != kSortTarget && !UserKernel::kind_of(call.target);
+}
 
 void list_gpu_commands(const Schedule& schedule, Lowering& program) {
   for (int buffer = 0; buffer < std::ssize(program.memory.buffers); ++buffer)

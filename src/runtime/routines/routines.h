@@ -32,6 +32,9 @@ BoundCall bind_matrix_batch(const CallSite& site);
 inline constexpr const char* kRandomStateTarget = "treadle.random_state";
 BoundCall bind_random_state(const CallSite& site);
 
+// Reports the fault of a user's kernel (support/user_kernel.h).
+BoundCall bind_kernel_fault(const CallSite& site);
+
 // JAX's calls for Cholesky, LU, QR, triangular solves, symmetric eigenvalues and the SVD, through the system's LAPACK,
 // which is loaded when first needed. Under JAX, jaxlib's own handlers replace these.
 std::vector<std::pair<std::string, CallHandler>> lapack_handlers();

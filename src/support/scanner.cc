@@ -1,4 +1,4 @@
-#include "import/scanner.h"
+#include "support/scanner.h"
 
 #include <algorithm>
 #include <cctype>

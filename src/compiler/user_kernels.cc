@@ -1,0 +1,116 @@
+#include "compiler/user_kernels.h"
+
+#include "compiler/compiler.h"
+#include "graph/rebuild.h"
+#include "lower/user_kernels.h"
+#include "triton/compile.h"
+
+namespace treadle {
+namespace {
+
+bool has_user_kernel(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes(), [](const Node* node) {
+    return is_user_kernel(*node) ||
+           std::ranges::any_of(node->regions, [](const Region& region) { return has_user_kernel(*region); });
+  });
+}
+
+KernelNeeds needs_of(const UserKernel& kernel, const kernel::Machine& machine) {
+  if (kernel.kind != UserKernel::Kind::Triton) kernel.fail(ErrorKind::Unsupported, "only Triton kernels are supported");
+  return triton::compile(kernel, machine, false).needs;
+}
+
+void set_flag(op::CustomCall& call, const std::string& name) {
+  call.attributes.insert(std::ranges::lower_bound(call.attributes, name, {}, &CallAttribute::name),
+                         {name, Tensor::scalar_bits(ElementType::Bool, 1)});
+}
+
+void add_result(op::CustomCall& call, const TensorType& type, int64_t alias) {
+  call.declared_results.push_back(type);
+  call.results.push_back(type);
+  call.result_aliases.push_back(alias);
+}
+
+void report_faults(Builder& builder, const UserKernel& kernel, const KernelNeeds& needs, Value record) {
+  Tensor sizes({ElementType::S64, {std::ssize(kernel.parameters)}});
+  for (int64_t i = 0; i < std::ssize(kernel.parameters); ++i) sizes.set_bits(i, kernel.parameters[i].bytes());
+  const CallAttributes attributes{
+      {"faults", fmt::to_string(fmt::join(needs.faults, "\n"))},
+      {"has_threads", Tensor::scalar_bits(ElementType::Bool, kernel.kind == UserKernel::Kind::Cuda)},
+      {"name", std::string(kernel.name)},
+      {"sizes", sizes}};
+  builder.add(op::CustomCall{kKernelFaultTarget, attributes, {record.type()}, {}, {}, {}, true}, {record}, {});
+}
+
+Values prepare(Builder& builder, const Node& node, Values operands, const kernel::Machine& machine,
+               bool checks_bounds) {
+  op::CustomCall call = *node.as<op::CustomCall>();
+  UserKernel kernel = user_kernel_of(node);
+  kernel.checks_bounds = checks_bounds;
+  const KernelNeeds needs = needs_of(kernel, machine);
+
+  if (checks_bounds) set_flag(call, "checks_bounds");
+  for (int64_t i = 0; i < std::ssize(operands); ++i)
+    if (needs.writes[i] && std::ranges::count(call.result_aliases, i) == 0) add_result(call, operands[i].type(), i);
+  const size_t record = call.results.size();
+  if (!needs.faults.empty()) {
+    const TensorType type{ElementType::S64, {sizeof(KernelFault) / sizeof(int64_t)}};
+    set_flag(call, "has_fault_record");
+    add_result(call, type, std::ssize(operands));
+    call.declared_operands.push_back(type);
+    operands.push_back(builder.splat(type, 0));
+  }
+  if (needs.workspace_bytes > 0) {
+    set_flag(call, "has_workspace");
+    add_result(call, {ElementType::U8, {needs.workspace_bytes}}, -1);
+  }
+  Values results = builder.add(std::move(call), std::move(operands), {});
+  if (!needs.faults.empty()) report_faults(builder, kernel, needs, results[record]);
+  results.resize(node.types.size());
+  return results;
+}
+
+// The interpreter cannot read a kernel's code. It calls the kernel as it would any handler, compiled alone for the CPU
+// with strict arithmetic and with its accesses checked.
+BoundCall bind_for_interpreter(const CallSite& site) {
+  Dims aliases;
+  const Tensor& listed = *site.attribute<Tensor>("aliases");
+  for (int64_t i = 0; i < listed.type().size(); ++i) aliases.push_back(listed.integer(i));
+  const op::CustomCall call{site.target, site.attributes, site.operands, site.results, site.results, aliases, true};
+  const Region alone = make_region(site.location, site.operands, [&](Builder& builder, const Values& operands) {
+    return builder.add(call, operands, {});
+  });
+  const std::shared_ptr<const Executable> executable =
+      compile(Module{site.target, alone, std::vector<bool>(site.operands.size())},
+              Settings{.strict = true, .check_kernels = true});
+  return
+      [executable, &site](std::span<void* const> operands, std::span<void* const> results, const CallContext& context) {
+        std::vector<Tensor> arguments(site.operands.begin(), site.operands.end());
+        std::vector<void*> copies;  // An aliased operand shares its result's memory, which `run` does not allow.
+        for (size_t i = 0; i < arguments.size(); ++i) {
+          std::copy_n(static_cast<const std::byte*>(operands[i]), site.operands[i].bytes(), arguments[i].data());
+          copies.push_back(arguments[i].data());
+        }
+        executable->run(copies, results, context);
+      };
+}
+
+[[maybe_unused]] const bool kIsRegistered = [] {
+  for (const std::string_view target : UserKernel::kTargets)
+    register_call_handler(std::string(target), bind_for_interpreter);
+  return true;
+}();
+
+}  // namespace
+
+Region prepare_user_kernels(const Region& graph, const kernel::Machine& machine, bool checks_bounds) {
+  if (!has_user_kernel(*graph)) return graph;
+  return rebuild(*graph,
+                 [&](Builder& builder, const Node& node, const Values& operands,
+                     const std::vector<Region>& /*regions*/) -> std::optional<Values> {
+                   if (!is_user_kernel(node)) return std::nullopt;
+                   return prepare(builder, node, operands, machine, checks_bounds);
+                 });
+}
+
+}  // namespace treadle

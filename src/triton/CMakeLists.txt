@@ -1,0 +1,1 @@
+treadle_layer(triton USES kernel)
