@@ -11,6 +11,8 @@ inline constexpr int64_t kUnrolledExtent = 4;
 inline constexpr int64_t kUnrolledReduction = 9;
 // Beyond this a kernel spills more than fusion saves, and LLVM slows down.
 inline constexpr int kLargestKernel = 900;
+// A GPU's spills go to memory, and an f64 takes two of its registers.
+inline int largest_kernel(const kernel::Machine& machine) { return machine.gpu ? 600 : kLargestKernel; }
 inline constexpr int kMostOutputs = 12;
 // An array larger than this is not expected to be in the second-level cache when it is read back.
 inline constexpr int64_t kCachedBytes = 256 << 10;

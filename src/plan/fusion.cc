@@ -30,11 +30,12 @@ struct Context {
   size_t states = SIZE_MAX;    // The parameters after these are a loop's invariants.
 };
 
-bool can_share_loops(const Step& step, const Output& output) {
+bool can_share_loops(const Step& step, const Output& output, const kernel::Machine& machine) {
   const Nest& nest = step.nest;
   if (step.kind != Step::Kind::Nest || nest.domain != without_unit_dims(output.visited().dims())) return false;
   if (nest.has(Output::Kind::Scatter) || nest.has(Output::Kind::Cumulative)) return false;
-  if (std::ssize(nest.outputs) >= costs::kMostOutputs || nest.cost >= costs::kLargestKernel * 2 / 3) return false;
+  if (std::ssize(nest.outputs) >= costs::kMostOutputs || nest.cost >= costs::largest_kernel(machine) * 2 / 3)
+    return false;
   const VariableSet wanted = sequential_variables(output), sequential = wanted | nest.sequential;
   if (wanted == nest.sequential) return true;
   if (wanted != 0 && (nest.sequential != 0 || nest.has(Output::Kind::Update) || nest.has(Output::Kind::Piece)))
@@ -212,7 +213,7 @@ class Fuser {
   }
 
   void place_fusible(Value value) {
-    const Inlining inlining(value, reads_[value.id()], steps());
+    const Inlining inlining(value, reads_[value.id()], steps(), options_.machine);
     std::optional<Reason> reason = reason_to_store(value);
     if (!reason && (forms_[value->id] == Form::Renaming || value->is<op::Iota>() || inlining.is_free()))
       return inline_into_readers(value);
@@ -225,7 +226,7 @@ class Fuser {
                            !is_short_last_dim(value, concatenate->dim);
     const bool stays_alone = by_pieces || reason == Reason::ReadBeforeUpdate;
     const std::optional<int> joined = stays_alone ? std::nullopt : step_to_join({Output::Kind::Map, {}, value});
-    if (!reason) reason = inlining.objection(cones_, joined.has_value(), options_.machine);
+    if (!reason) reason = inlining.objection(cones_, joined.has_value());
     if (!reason) return inline_into_readers(value);
     if (by_pieces) return store_pieces(value, concatenate->dim, *reason);
     add_output({Output::Kind::Map, *reason, value}, joined, Home::Memory);
@@ -360,7 +361,9 @@ class Fuser {
         first_allowed = std::max(first_allowed, can_share ? read.step : read.step + 1);
       }
     }
-    const auto accepts = [&](int step) { return step >= first_allowed && can_share_loops(steps()[step], output); };
+    const auto accepts = [&](int step) {
+      return step >= first_allowed && can_share_loops(steps()[step], output, options_.machine);
+    };
     if (accepts(first_reader)) return first_reader;
     for (Value input : cones_.nearby(output.visited())) {
       const std::vector<Read>& reads = reads_[input.id()];

@@ -56,8 +56,8 @@ double Inlining::evaluations(const Read& read) const {
 }
 
 bool Inlining::has_room() const {
-  return std::ranges::all_of(reads_,
-                             [&](const Read& read) { return steps_[read.step].nest.cost < costs::kLargestKernel; });
+  return std::ranges::all_of(
+      reads_, [&](const Read& read) { return steps_[read.step].nest.cost < costs::largest_kernel(machine_); });
 }
 
 // Whether a reduction along short rows reads it first, and the others read the same rows. Tiles then keep it in cache.
@@ -81,11 +81,11 @@ bool Inlining::is_free() const {
   return is_read_once && has_room() && computed <= size && (!is_scalar || costs::suits_scalars(*value_.node, computed));
 }
 
-std::optional<Reason> Inlining::objection(const Cones& cones, bool can_join, const kernel::Machine& machine) const {
-  const Cone cone = cones.exclusive(value_, machine);
+std::optional<Reason> Inlining::objection(const Cones& cones, bool can_join) const {
+  const Cone cone = cones.exclusive(value_, machine_);
   if (cone.cost > 2 && !has_room()) return Reason::KernelIsFull;
 
-  const int64_t lanes = machine.vector_bytes / costs::working_width(value_.element());
+  const int64_t lanes = machine_.vector_bytes / costs::working_width(value_.element());
   const auto vectors = static_cast<double>(ceil_div(value_.type().size(), lanes));
   double computed = 0, reading_steps = 0, code = 0, before_step = 0;
   for (size_t i = 0; i < reads_.size(); ++i) {
@@ -97,7 +97,7 @@ std::optional<Reason> Inlining::objection(const Cones& cones, bool can_join, con
       reading_steps += std::min((computed - std::exchange(before_step, computed)) / vectors, 1.0);
   }
   reading_steps = std::max(reading_steps, 1.0);
-  const bool is_large = machine.gpu || value_.type().bytes() > costs::kCachedBytes;
+  const bool is_large = machine_.gpu || value_.type().bytes() > costs::kCachedBytes;
   if ((cone.cost - 1) * (code - 1) > (is_large ? kMostRepeatedCodeIfLarge : kMostRepeatedCode))
     return Reason::TooMuchCode;
 
@@ -105,11 +105,11 @@ std::optional<Reason> Inlining::objection(const Cones& cones, bool can_join, con
   if (cone.traffic == 0 && cone.cost <= kCostOfMask && value_.type().size() >= kLargeMask) return std::nullopt;
   const double inlined = cone.cost * computed + cone.traffic * vectors * (reading_steps - 1);
   const double passes = can_join ? reading_steps : reading_steps + 1;
-  const bool is_tiled = !machine.gpu && cone.cost >= info(ScalarOp::Exp).cost && is_read_by_rows();
-  const double launch = machine.gpu ? costs::kGpuLaunch : costs::kLaunch;
+  const bool is_tiled = !machine_.gpu && cone.cost >= info(ScalarOp::Exp).cost && is_read_by_rows();
+  const double launch = machine_.gpu ? costs::kGpuLaunch : costs::kLaunch;
   const double stored =
-      (cone.cost + (is_tiled ? costs::kCachedTraffic : costs::traffic(value_, machine)) * passes) * vectors + computed +
-      (can_join ? 0 : launch);
+      (cone.cost + (is_tiled ? costs::kCachedTraffic : costs::traffic(value_, machine_)) * passes) * vectors +
+      computed + (can_join ? 0 : launch);
   return inlined <= stored ? std::nullopt : std::optional(Reason::CostlyToRecompute);
 }
 

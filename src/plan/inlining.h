@@ -21,13 +21,13 @@ int64_t code_copies(const Step& step, const Point& at);
 // A value and all its reads, which are sorted by step and each at a point.
 class Inlining {
  public:
-  Inlining(Value value, std::span<const Read> reads, std::span<const Step> steps)
-      : value_(value), reads_(reads), steps_(steps) {}
+  Inlining(Value value, std::span<const Read> reads, std::span<const Step> steps, const kernel::Machine& machine)
+      : value_(value), reads_(reads), steps_(steps), machine_(machine) {}
 
   // Whether no element would be computed twice, and no step would grow too long.
   bool is_free() const;
   // Why storing is better, or nothing if it is not. Storing is cheaper if the value can join a step's loops.
-  std::optional<Reason> objection(const Cones& cones, bool can_join, const kernel::Machine& machine) const;
+  std::optional<Reason> objection(const Cones& cones, bool can_join) const;
 
  private:
   bool has_room() const;
@@ -37,6 +37,7 @@ class Inlining {
   Value value_;
   std::span<const Read> reads_;
   std::span<const Step> steps_;
+  const kernel::Machine& machine_;
 };
 
 }  // namespace treadle
