@@ -82,10 +82,10 @@ def measure(path, name, out):
     print(json.dumps(figures | {"dtypes": [a.dtype.name for a in leaves], "widths": [a.real.itemsize for a in leaves]}))
 
 
-def run_side(platform, path, name, out, timeout, **extra):
+def run_side(platform, path, name, out, timeout, *, python=sys.executable, script=__file__, **extra):
     env = os.environ | extra | {"JAX_PLATFORMS": platform, "JAX_ENABLE_X64": "1", "JAX_ENABLE_COMPILATION_CACHE": "0"}
     env |= {"TREADLE_CACHE": "0", "PYTHONDONTWRITEBYTECODE": "1"}
-    command = [sys.executable, __file__, "--programs", str(path), "--child", name, str(out)]
+    command = [python, script, "--programs", str(path), "--child", name, str(out)]
     try:
         done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=timeout)
     except subprocess.TimeoutExpired:
