@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Prints, as a table for the docs, the times of Treadle, of XLA:CPU from two versions of JAX, and of IREE.
 
-Needs the dependency group `peers`, and the environment that scripts/newest_jax_env.sh makes. Each side is measured as by
-compare.py --tuned, and checked against this environment's XLA.
+Needs the dependency group `peers`, and the environment that scripts/newest_jax_env.sh makes. Each side is measured as
+by compare.py --tuned, and checked against this environment's XLA.
 """
 
 import argparse

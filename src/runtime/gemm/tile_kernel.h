@@ -142,7 +142,7 @@ TREADLE_SIMD void multiply_tile(const Tile<T>& tile) {
 #pragma unroll
       for (int i = 0; i < kRows; ++i) {
         T word;  // May be a pair of narrow elements, with their alignment.
-        std::memcpy(&word, lhs[i] + offset * sizeof(T), sizeof word);
+        std::memcpy(&word, lhs[i] + offset * int64_t{sizeof(T)}, sizeof word);
         const Wide factor = word;
 #pragma unroll
         for (int j = 0; j < kVectors; ++j) Step::add(sums[i][j], factor, row[j]);
