@@ -2,6 +2,8 @@
 """Times Triton kernels on Treadle's CPU target, beside jax.numpy on Treadle and Triton's own interpreter, in ms."""
 
 import os
+import subprocess
+import sys
 import timeit
 from functools import partial
 
@@ -13,7 +15,7 @@ import jax
 import jax.numpy as jnp
 import triton
 import triton.language as tl
-from triton.runtime.interpreter import GridExecutor, InterpretedFunction
+from triton.runtime.interpreter import GridExecutor
 
 import treadle
 
@@ -75,31 +77,44 @@ class OnHost(GridExecutor):
         pass
 
 
-def interpret(kernel, grid, arrays, constants):
-    function = InterpretedFunction(kernel.fn)
-    OnHost(function.rewrite(), function.arg_names, grid)(*map(HostArray, arrays), **constants)
+def milliseconds(function, *args, **keywords):
+    return 1e3 * timeit.timeit(lambda: jax.block_until_ready(function(*args, **keywords)), number=1)
 
 
-def milliseconds(function, *args):
-    return 1e3 * timeit.timeit(lambda: jax.block_until_ready(function(*args)), number=1)
+def make_inputs(shapes):
+    return [np.random.default_rng(i).standard_normal(shape, np.float32) for i, shape in enumerate(shapes)]
 
 
-def measure(kernel, grid, constants, shapes, plain):
-    arrays = [np.random.default_rng(i).standard_normal(shape, np.float32) for i, shape in enumerate(shapes)]
-    inputs, out = jax.device_put(arrays), np.empty_like(arrays[0])
-    sides = jax.jit(partial(treadle.triton_call, kernel=kernel, grid=grid, out_shape=out, **constants)), jax.jit(plain)
-    expected = sides[1](*inputs)
-    np.testing.assert_allclose(sides[0](*inputs), expected, atol=1e-5 * expected.max())
-    best = np.min([[milliseconds(side, *inputs) for side in sides] for _ in range(ROUNDS)], axis=0)
-    interpreted = milliseconds(interpret, kernel, grid, [*arrays, out], constants)
+def check(out, expected):
     np.testing.assert_allclose(out, expected, atol=1e-5 * expected.max())
-    return *best, best[0] / best[1], interpreted
+
+
+def time_interpreter(kernel, grid, constants, shapes, plain):
+    arrays = make_inputs(shapes)
+    out = np.empty_like(arrays[0])
+    time = milliseconds(OnHost(kernel.rewrite(), kernel.arg_names, grid), *map(HostArray, [*arrays, out]), **constants)
+    check(out, plain(*arrays))
+    return time
+
+
+def time_treadle(kernel, grid, constants, shapes, plain):
+    arrays = jax.device_put(make_inputs(shapes))
+    call = partial(treadle.triton_call, kernel=kernel, grid=grid, out_shape=arrays[0], **constants)
+    sides = jax.jit(call), jax.jit(plain)
+    check(*(side(*arrays) for side in sides))
+    return np.min([[milliseconds(side, *arrays) for side in sides] for _ in range(ROUNDS)], axis=0)
 
 
 def main():
+    # Triton chooses between its interpreter and its compiler when it is imported, so each gets a process.
+    if os.environ.get("TRITON_INTERPRET"):
+        print(*(time_interpreter(*case) for _, *case in CASES))
+        return
+    interpreted = subprocess.check_output([sys.executable, __file__], env=os.environ | {"TRITON_INTERPRET": "1"})
     print(f"{'':32}{'Triton kernel':>15}{'jax.numpy':>15}{'ratio':>15}{'interpreter':>15}")
-    for name, *case in CASES:
-        print(f"{name:32}" + "".join(f"{figure:15.2f}" for figure in measure(*case)))
+    for (name, *case), slow in zip(CASES, interpreted.split()):
+        kernel, plain = time_treadle(*case)
+        print(f"{name:32}" + "".join(f"{figure:15.2f}" for figure in (kernel, plain, kernel / plain, float(slow))))
 
 
 if __name__ == "__main__":

@@ -151,7 +151,7 @@ class Emitter {
     };
     const Tile result = tile_for(op.results[0]);
     team_.multiply({factor(op.operands[0]), factor(op.operands[1]), result,
-                    [&](const Point& point) { return evaluator_.at(op.operands[2], point); }});
+                    [&](const Point& point) { return evaluator_.at(op.operands[2], point); }, evaluator_.is_strict()});
     publish(op.results[0], result);
   }
 

@@ -13,6 +13,8 @@ class Evaluator {
   Evaluator(kernel::Builder& builder, const Program& program, Team& team, Faults& faults, Values program_id,
             bool strict);
 
+  bool is_strict() const { return strict_; }
+
   void hold(Id scalar, Value value) { registers_[scalar] = value; }
   void hold(Id tensor, Tile tile) { tiles_[tensor] = std::move(tile); }
   const Tile& tile(Id tensor) const { return *tiles_[tensor]; }

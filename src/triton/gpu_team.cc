@@ -3,7 +3,7 @@
 #include <map>
 
 #include "kernel/math/conversion.h"
-#include "triton/team.h"
+#include "triton/matrix_cores.h"
 
 namespace treadle::triton {
 namespace {
@@ -90,6 +90,10 @@ class GpuTeam final : public Team {
   }
 
   void multiply(const Product& product) override {
+    if (suits_matrix_cores(product, *builder_.machine().gpu)) {
+      multiply_on_matrix_cores(builder_, product, threads_);
+      return wait();
+    }
     const ElementType element = product.result.type.element;
     const size_t last = product.result.type.dims.size() - 1;
     const auto factor = [&](const Tile& tile, Point point, size_t axis, Value k) {

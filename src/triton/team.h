@@ -44,6 +44,7 @@ struct Reduction {
 struct Product {
   Tile a, b, result;
   FunctionRef<Value(const Point&)> addend;
+  bool strict;  // Rules out matrix cores, which round their sums in a way of their own.
 };
 
 struct Footprint {

@@ -1,6 +1,6 @@
 """Triton kernels, through Triton's own front end, against NumPy. test_triton_ir.py has the tests that need no Triton."""
 
-import os
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -18,10 +18,9 @@ tl = pytest.importorskip("triton.language")
 libdevice = pytest.importorskip("triton.language.extra.libdevice")
 
 f32, i32 = np.float32, np.int32
-TARGETS = os.environ.get("TREADLE_TEST_TARGETS", "cpu").split()
 
 
-@pytest.fixture(params=[*TARGETS, "cpu, checked and before Triton's passes"])
+@pytest.fixture(params=["cpu", "sim-sm_90", "sim-gfx942", "cpu, checked and before Triton's passes"])
 def launch(request, monkeypatch):
     """triton_call under jit. Before Triton's passes, the IR still has calls, block pointers and dead blocks."""
     options = {"treadle_target": request.param.split(",")[0], "treadle_check_kernels": "checked" in request.param}
@@ -131,6 +130,45 @@ def test_integer_matmul_with_block_pointers(launch):
     a, b = (normal(21, 70) * 30).astype(np.int8), (normal(70, 16) * 30).astype(np.int8)
     out = launch(windowed_matmul, 2, shaped(21, 16, dtype=i32), a, b, M=21, K=70)
     assert_array_equal(out, a.astype(i32) @ b.astype(i32))
+
+
+@triton.jit
+def batched_product(a, b, out):
+    batch, i, k = tl.arange(0, 2)[:, None, None], tl.arange(0, 128)[None, :, None], tl.arange(0, 64)
+    left = tl.load(a + (batch * 128 + i) * 64 + k[None, None, :])
+    right = tl.load(b + (batch * 64 + k[None, :, None]) * 32 + tl.arange(0, 32)[None, None, :])
+    tl.store(out + tl.reshape(tl.arange(0, 8192), (2, 128, 32)), tl.dot(left, right))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e4m3fnuz])
+def test_batched_product_of_narrow_floats(launch, dtype):
+    a, b = normal(2, 128, 64, dtype=dtype), normal(2, 64, 32, dtype=dtype)
+    assert_allclose(launch(batched_product, 1, shaped(2, 128, 32), a, b), a.astype(f32) @ b.astype(f32), atol=1e-4)
+
+
+@pytest.mark.parametrize(("target", "instruction"), [("sm_90", "mma.sync"), ("gfx942", "v_mfma")])
+def test_gpus_use_their_matrix_cores(cli, target, instruction):
+    call = partial(treadle.triton_call, kernel=batched_product, grid=1, out_shape=shaped(2, 128, 32))
+    program = jax.jit(call).lower(shaped(2, 128, 64, dtype=np.float16), shaped(2, 64, 32, dtype=np.float16))
+    cli("compile", cli.save("k.mlir", program.as_text()), "--target", target, "--emit", "asm", "-o", "k.s")
+    assert instruction in (cli.folder / "k.s").read_text()
+
+
+@triton.jit
+def rows_by_descriptor(x, rows, scattered, summed):
+    chosen = tl.load(rows + tl.arange(0, 8))
+    block = tl.make_tensor_descriptor(x, [10, 12], [12, 1], [1, 16]).gather(chosen, 0)
+    tl.make_tensor_descriptor(scattered, [8, 12], [12, 1], [1, 16]).scatter(block, 7 - tl.arange(0, 8), 0)
+    padded = tl.make_tensor_descriptor(x, [10, 12], [12, 1], [4, 16], padding_option="nan").load([8, 0])
+    sums = tl.make_tensor_descriptor(summed, [4, 16], [16, 1], [4, 16])
+    sums.atomic_add([0, 0], padded)
+
+
+def test_descriptors_gather_scatter_pad_and_add(launch):
+    x, rows = normal(10, 12), np.array([3, 9, 10, 0, 3, 1, -1, 5], i32)
+    scattered, summed = launch(rows_by_descriptor, 2, (shaped(8, 12), shaped(4, 16)), x, rows, zeroed_outputs=True)
+    assert_array_equal(scattered[::-1], np.pad(x, ((0, 1), (0, 0)))[rows])
+    assert_array_equal(summed, np.pad(2 * x[8:], ((0, 2), (0, 4)), constant_values=np.nan))
 
 
 @triton.jit
@@ -311,11 +349,9 @@ def test_random_numbers(launch):
 def library_calls(x, out):
     at = tl.arange(0, 64)
     v = tl.load(x + at)
-    results = (
-        *(libdevice.asin(v), libdevice.acos(v), libdevice.atan(v), libdevice.atanh(v)),
-        *(libdevice.sinh(v), libdevice.cosh(v), libdevice.asinh(v), libdevice.acosh(v)),
-        *(tl.exp2(v), tl.log2(v), libdevice.log10(v), libdevice.hypot(v, v * 2), libdevice.isinf(v)),
-    )
+    results = libdevice.asin(v), libdevice.acos(v), libdevice.atan(v), libdevice.atanh(v)
+    results += libdevice.sinh(v), libdevice.cosh(v), libdevice.asinh(v), libdevice.acosh(v)
+    results += tl.exp2(v), tl.log2(v), libdevice.log10(v), libdevice.hypot(v, v * 2), libdevice.isinf(v)
     for i in tl.static_range(len(results)):
         tl.store(out + i * 64 + at, results[i])
 
