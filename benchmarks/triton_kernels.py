@@ -32,7 +32,7 @@ def softmax(x, out, columns, WIDTH: tl.constexpr):
 
 
 @triton.jit
-def matmul(a, b, out, size, TILE: tl.constexpr, STEP: tl.constexpr):
+def matmul(a, b, out, size: tl.constexpr, TILE: tl.constexpr, STEP: tl.constexpr):
     i = tl.program_id(1) * TILE + tl.arange(0, TILE)[:, None]
     j = tl.program_id(0) * TILE + tl.arange(0, TILE)[None, :]
     k = tl.arange(0, STEP)

@@ -22,6 +22,7 @@ def triton_call(
     out_shape: Any,
     input_output_aliases: Mapping[int, int] | None = None,
     zeroed_outputs: bool = False,
+    descriptors: Mapping[str, Sequence[int]] | None = None,
     debug: bool = False,
     **constants: Any,
 ) -> Any:
@@ -34,6 +35,7 @@ def triton_call(
         out_shape: Anything with a shape and a dtype, or a tree of such.
         input_output_aliases: From positions in `args` to the outputs that they become. Those get no pointer of their own.
         zeroed_outputs: Whether the other outputs start as zeros. If not, the kernel must write all of them.
+        descriptors: The block shape for each parameter that takes a tensor descriptor of its array, not a pointer.
         debug: Whether `tl.device_assert` is kept.
         **constants: The kernel's other parameters, by name.
     """
@@ -54,7 +56,7 @@ def triton_call(
         outputs = [output for i, output in enumerate(jax.tree.leaves(out_shape)) if i not in aliases.values()]
         pointers = [jax.ShapeDtypeStruct(output.shape, output.dtype) for output in outputs]
         function, named = _bind(kernel, [*args, *pointers], constants)
-        source, scalars = _to_ir(function, named, debug)
+        source, scalars = _to_ir(function, named, descriptors or {}, debug)
         name = _entry_name(source)
     return call_kernel(
         "treadle.triton",
@@ -111,7 +113,9 @@ def _bind(kernel: Any, positional: Sequence[Any], constants: dict[str, Any]) -> 
     return kernel, {name: named[name] for name in kernel.arg_names}
 
 
-def _to_ir(function: Any, arguments: dict[str, Any], debug: bool) -> tuple[str, dict[str, Any]]:
+def _to_ir(
+    function: Any, arguments: dict[str, Any], descriptors: Mapping[str, Sequence[int]], debug: bool
+) -> tuple[str, dict[str, Any]]:
     """Runs Triton's front end. Also gives the numbers that stay parameters, by their positions."""
     from triton._C.libtriton import ir
     from triton._utils import canonicalize_dtype
@@ -119,17 +123,24 @@ def _to_ir(function: Any, arguments: dict[str, Any], debug: bool) -> tuple[str, 
     from triton.compiler import ASTSource, make_backend
     from triton.runtime.jit import mangle_type
 
+    if not all(_is_array(arguments.get(name)) for name in descriptors):
+        raise ValueError(f"descriptors names {list(descriptors)}, which must all be parameters that are given arrays")
     signature, constexprs, scalars = {}, {}, {}
-    for position, (parameter, value) in enumerate(zip(function.params, arguments.values())):
+    position = 0
+    for parameter, (name, value) in zip(function.params, arguments.items()):
         is_one = type(value) is int and value == 1 and not parameter.do_not_specialize
         if _is_array(value):
-            signature[parameter.name] = "*" + canonicalize_dtype(jax.dtypes.canonicalize_dtype(value.dtype))
+            element = canonicalize_dtype(jax.dtypes.canonicalize_dtype(value.dtype))
+            block = list(descriptors.get(name, ()))
+            signature[name] = f"tensordesc<{element}{block}>" if block else f"*{element}"
+            position += 1 + 2 * len(block)  # A descriptor brings its sizes and strides.
         elif parameter.is_constexpr or is_one or not isinstance(value, int | float | np.generic):
-            signature[parameter.name], constexprs[parameter.name] = "constexpr", value
+            signature[name], constexprs[name] = "constexpr", value
         else:
             own_type = canonicalize_dtype(value.dtype) if isinstance(value, np.generic) else mangle_type(value)
-            signature[parameter.name] = parameter.annotation_type or own_type
-            scalars[str(position - len(constexprs))] = value
+            signature[name] = parameter.annotation_type or own_type
+            scalars[str(position)] = value
+            position += 1
 
     # Triton IR is the same for every target, but the front end wants one, and offers only what that has.
     target = GPUTarget("cuda", 90, 32)

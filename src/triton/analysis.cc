@@ -101,7 +101,7 @@ class Analyser {
 
   // Arithmetic on positions is free: for a vector of neighbours it is done once, on scalars.
   int own_cost(const Op& op) const {
-    if (op.kind == Kind::Load || op.kind == Kind::Gather) return kLoadCost;
+    if (op.kind == Kind::Load || op.kind == Kind::Gather || op.kind == Kind::Reshape) return kLoadCost;
     if (op.kind == Kind::Library) return kLibraryCost;
     if (op.kind != Kind::Apply) return 0;
     const bool is_linear = op.function == ScalarOp::Add || op.function == ScalarOp::Subtract ||

@@ -48,6 +48,16 @@ bool holds(ElementType array, ElementType declared) {
          (is(array, kBool | kInteger) && is(declared, kBool | kInteger) && byte_width(array) == byte_width(declared));
 }
 
+// Whether a parameter can take an array of this type, or else a number that the call gives.
+bool fits(const TensorType& actual, bool is_scalar, const syntax::Type& declared) {
+  if (declared.kind == TypeKind::Descriptor)
+    return !is_scalar && holds(actual.element, declared.element) && actual.dims.size() == declared.dims.size();
+  const bool is_number = declared.kind == TypeKind::Number;
+  if (!declared.dims.empty() || (is_number && actual.size() != 1)) return false;
+  if (!is_scalar) return holds(actual.element, declared.element);
+  return is_number && is(actual.element, kBool | kInteger | (is(declared.element, kFloat) ? kFloat : 0));
+}
+
 class Reader {
  public:
   explicit Reader(const UserKernel& kernel) : kernel_(kernel), file_(syntax::parse(kernel.source)) {
@@ -90,29 +100,46 @@ class Reader {
 
   Id array_parameter(const syntax::Type& type, int64_t position) {
     const Id address = builder_.add({.kind = Kind::Parameter, .number = position}, {kPointer, {}});
-    if (type.kind == TypeKind::Pointer) return address;
+    if (type.kind != TypeKind::Number) return address;
     return builder_.access({.kind = Kind::Load, .operands = {address, builder_.bits(Bool, 1)}}, type.element)[0];
   }
 
+  // A descriptor is of a whole array, and Triton follows it with parameters for that array's sizes and strides.
+  Items descriptor_parameters(std::span<const syntax::Type> types, int64_t position) {
+    const Dims& dims = kernel_.parameters[position].dims;
+    Items items{{types[0], {array_parameter(types[0], position)}}};
+    for (const int64_t number : joined(dims, row_major_strides(dims))) {
+      const syntax::Type& type = types[items.size()];
+      if (type.kind != TypeKind::Number || !type.dims.empty())
+        throw InvalidInput("a descriptor is not followed by its sizes and strides");
+      items[0].parts.push_back(builder_.bits(S64, number));
+      items.push_back({type, {builder_.bits(type.element, number)}});
+    }
+    items[0].parts.push_back(builder_.bits(Bool, 0));
+    return items;
+  }
+
   Items parameters(const syntax::Op& function) {
-    const size_t count = function.bound.size(), given = kernel_.parameters.size() + kernel_.scalars.size();
-    if (function.types.size() != count || given != count)
+    const std::span<const syntax::Type> types = function.types;
+    int64_t count = std::ssize(function.bound);
+    for (const syntax::Type& type : types) count -= type.kind == TypeKind::Descriptor ? 2 * std::ssize(type.dims) : 0;
+    const size_t given = kernel_.parameters.size() + kernel_.scalars.size();
+    if (types.size() != function.bound.size() || given != count)
       throw InvalidInput("it has {} parameters, but is given {}", count, given);
     Items items;
-    int64_t arrays = 0;
-    for (const syntax::Type& type : function.types) {
-      const std::string name = fmt::format("parameter {} (%{})", items.size(), function.bound[items.size()]);
-      if (type.kind == TypeKind::Descriptor)
-        throw Unsupported("{} is a descriptor; pass a pointer, and use tl.make_tensor_descriptor", name);
-      const Tensor* scalar = given_scalar(function, items.size());
+    for (int64_t arrays = 0; items.size() < types.size();) {
+      const size_t position = items.size();
+      const syntax::Type& type = types[position];
+      const std::string name = fmt::format("parameter {} (%{})", position, function.bound[position]);
+      const Tensor* scalar = given_scalar(function, position);
       if (!scalar && arrays == std::ssize(kernel_.parameters)) throw InvalidInput("{} is given no value", name);
       const TensorType& actual = scalar ? scalar->type() : kernel_.parameters[arrays];
-      const bool is_number = type.kind == TypeKind::Number;
-      const bool fits = scalar ? is_number && (is(type.element, kFloat) || !is(actual.element, kInexact))
-                               : holds(actual.element, type.element);
-      if (!fits || !type.dims.empty() || (is_number && actual.size() != 1))
+      if (!fits(actual, scalar != nullptr, type) || position + 2 * type.dims.size() >= types.size())
         throw InvalidInput("{} has the type {}, but is given {}", name, to_string(type), actual);
-      items.push_back({type, {scalar ? scalar_parameter(type, *scalar) : array_parameter(type, arrays++)}});
+      if (type.kind == TypeKind::Descriptor)
+        std::ranges::move(descriptor_parameters(types.subspan(position), arrays++), std::back_inserter(items));
+      else
+        items.push_back({type, {scalar ? scalar_parameter(type, *scalar) : array_parameter(type, arrays++)}});
     }
     return items;
   }

@@ -172,6 +172,25 @@ def test_descriptors_gather_scatter_pad_and_add(launch):
 
 
 @triton.jit
+def persistent_matmul(a, b, tiles, out):
+    """Takes descriptors, and stores each tile in two halves."""
+    for tile in tl.range(tl.program_id(0), tiles, tl.num_programs(0), flatten=True, warp_specialize=True):
+        first, total = tl.multiple_of(tile * 16, 16), tl.zeros((16, 32), tl.float32)
+        for k in range(0, a.shape[1], 16):
+            total = tl.dot(a.load([first, k]), b.load([0, k]).T, total)
+        left, right = total.reshape(16, 2, 16).permute(0, 2, 1).split()
+        out.store([first, 0], left)
+        out.store([first, 16], right)
+
+
+def test_descriptors_as_parameters(launch):
+    a, b = normal(70, 40, dtype=np.float16), normal(24, 40, dtype=np.float16)
+    blocks = {"a": (16, 16), "b": (32, 16), "out": (16, 16)}
+    out = launch(persistent_matmul, 2, shaped(70, 24), a, b, 5, descriptors=blocks)
+    assert_allclose(out, a.astype(f32) @ b.astype(f32).T, atol=1e-4)
+
+
+@triton.jit
 def attend_to_block(state, q, keys, values, rows, start):
     top, mass, total = state
     scores = tl.dot(q, keys.load([start, 0]).T) * (1.44269504 / 4)
