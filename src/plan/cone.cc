@@ -1,6 +1,7 @@
 #include "plan/cone.h"
 
 #include "graph/analysis.h"
+#include "graph/upstream.h"
 #include "plan/costs.h"
 
 namespace treadle {
@@ -24,13 +25,10 @@ Cones::Cones(const Graph& graph, const std::vector<Form>& forms) : forms_(forms)
 }
 
 void Cones::walk(Value root, int most_visits, FunctionRef<bool(Value, bool)> visit) const {
-  // With the number of its uses that have been seen.
-  std::map<int, std::pair<Value, int>, std::greater<>> frontier{{root.id(), {root, uses_[root.id()]}}};
-  for (int visits = 0; !frontier.empty(); ++visits) {
-    const auto [value, seen] = frontier.extract(frontier.begin()).mapped();
-    if (!visit(value, seen == uses_[value.id()] && visits < most_visits)) continue;
-    for (Value operand : value->operands) ++frontier.try_emplace(operand.id(), operand, 0).first->second.second;
-  }
+  int visits = 0;
+  walk_upstream(std::array{root}, [&](Value value, int seen) {
+    return visit(value, visits++ < most_visits && (value == root || seen == uses_[value.id()]));
+  });
 }
 
 Cone Cones::exclusive(Value value, const kernel::Machine& machine) const {

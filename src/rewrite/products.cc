@@ -21,6 +21,21 @@ bool is_computed(Value value) {
   return value->is<op::Elementwise>();
 }
 
+// Whether it may be attention weights, whose reader must keep their rows whole.
+bool follows_shallow_product(Value value) {
+  constexpr int64_t kMostDepth = 256;
+  constexpr size_t kMostVisits = 64;
+  Values work{value};
+  for (size_t i = 0; i < std::min(work.size(), kMostVisits); ++i) {
+    const Node& node = *work[i].node;
+    if (const auto* dot = node.as<op::Dot>();
+        dot && product(pick(node.operands[0].dims(), dot->lhs_contracting)) <= kMostDepth)
+      return true;
+    if (node.is<op::Elementwise, op::Reshape>()) work.insert(work.end(), node.operands.begin(), node.operands.end());
+  }
+  return false;
+}
+
 }  // namespace
 
 Value keeping_sides(Builder& builder, const op::Dot& dot, Value lhs, Value rhs) {
@@ -75,6 +90,37 @@ Value exchange_operands(Builder& builder, const op::Transpose& transpose, Value 
   if (transpose.permutation != exchanged) return {};
   return builder.add(op::Dot{dot->rhs_batch, dot->lhs_batch, dot->rhs_contracting, dot->lhs_contracting, dot->result},
                      {product->operands[1], product->operands[0]});
+}
+
+Value split_depth(Builder& builder, const op::Dot& dot, const Values& operands) {
+  constexpr int64_t kTileSide = 64, kWantedTiles = 256, kLeastDepth = 1024;
+  const Dims &left = operands[0].dims(), &right = operands[1].dims(), depths = pick(left, dot.lhs_contracting);
+  const int64_t tiles =
+      product(pick(left, dot.lhs_batch)) *
+      ceil_div(product(pick(left, other_dims(std::ssize(left), dot.lhs_batch, dot.lhs_contracting))), kTileSide) *
+      ceil_div(product(pick(right, other_dims(std::ssize(right), dot.rhs_batch, dot.rhs_contracting))), kTileSide);
+  const int64_t wanted = std::min(kWantedTiles / tiles, product(depths) / kLeastDepth);
+  std::pair<int64_t, size_t> best{1, 0};  // The shares, and the contracted dim that they cut.
+  for (size_t c = 0; c < depths.size(); ++c)
+    for (int64_t shares = wanted; shares > best.first; --shares)
+      if (depths[c] % shares == 0) best = {shares, c};
+  const auto [shares, cut] = best;
+  if (shares == 1 || operands.size() > 2 || follows_shallow_product(operands[0])) return {};
+
+  op::Dot shared = dot;
+  const auto in_shares = [&](Value value, Dims& batch, Dims& contracting) {
+    const int64_t d = contracting[cut];
+    Dims dims = value.dims();
+    dims[d] /= shares;
+    dims.insert(dims.begin() + d, shares);
+    for (Dims* list : {&batch, &contracting})
+      for (int64_t& other : *list) other += other >= d ? 1 : 0;
+    batch.insert(batch.begin(), d);
+    return builder.reshape(value, dims);
+  };
+  const Values parts{in_shares(operands[0], shared.lhs_batch, shared.lhs_contracting),
+                     in_shares(operands[1], shared.rhs_batch, shared.rhs_contracting)};
+  return builder.reduce(builder.add(shared, parts), builder.scalar(dot.result, 0), ScalarOp::Add, {0});
 }
 
 Value with_computed_matrix_first(Builder& builder, const op::Dot& dot, const Values& operands) {

@@ -19,6 +19,10 @@ Value normalise_afterwards(Builder& builder, const op::Dot& dot, const Values& o
 // The transpose of a product is the product with its operands exchanged.
 Value exchange_operands(Builder& builder, const op::Transpose& transpose, Value product);
 
+// For a GPU, which gives each tile of a result to one block: a deep product with few tiles, as the sum of several
+// shallower ones.
+Value split_depth(Builder& builder, const op::Dot& dot, const Values& operands);
+
 // A thin product with a large matrix that has to be computed, such as dequantised weights, gets that as its lhs.
 Value with_computed_matrix_first(Builder& builder, const op::Dot& dot, const Values& operands);
 

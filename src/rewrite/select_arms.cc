@@ -1,5 +1,6 @@
 #include "graph/analysis.h"
 #include "graph/rebuild.h"
+#include "graph/upstream.h"
 #include "rewrite/tuning.h"
 
 namespace treadle {
@@ -46,16 +47,12 @@ class Arms {
 
   // The elementwise ops that nothing but the select needs.
   void find_private(const Node& select) {
-    std::map<int, std::pair<Value, int>, std::greater<>> frontier;
-    const auto reach = [&](Value value) { ++frontier.try_emplace(value.id(), value, 0).first->second.second; };
-    reach(select.operands[1]);
-    reach(select.operands[2]);
-    while (!frontier.empty() && private_.size() < kMostPairs) {
-      const auto [value, count] = frontier.extract(frontier.begin()).mapped();
-      if (!value->is<op::Elementwise>() || value->is(ScalarOp::Select) || count < uses_(value)) continue;
-      private_.insert(value.node);
-      std::ranges::for_each(value->operands, reach);
-    }
+    walk_upstream(std::span(select.operands).last(2), [&](Value value, int seen) {
+      const bool is_private = private_.size() < kMostPairs && value->is<op::Elementwise>() &&
+                              !value->is(ScalarOp::Select) && seen == uses_(value);
+      if (is_private) private_.insert(value.node);
+      return is_private;
+    });
   }
 
   void keep(Value value) {

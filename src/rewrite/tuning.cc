@@ -95,7 +95,8 @@ Value tune_product(Builder& builder, const op::Dot& dot, const Node& node, const
   const bool is_only_reader = uses(node.operands[0]) == 1 && uses(without_reshapes(node.operands[0])) == 1;
   const Value normalised =
       is_only_reader && operands.size() == 2 ? normalise_afterwards(builder, dot, operands) : Value();
-  return normalised || for_gpu ? normalised : with_computed_matrix_first(builder, dot, operands);
+  if (normalised) return normalised;
+  return for_gpu ? split_depth(builder, dot, operands) : with_computed_matrix_first(builder, dot, operands);
 }
 
 // Each op that overwrites a broadcast or a slice gets its own, which costs no more than a copy of a shared one.

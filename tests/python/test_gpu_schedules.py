@@ -223,6 +223,13 @@ def test_a_large_product_takes_its_epilogue(gpu):
     assert gpu.temp_bytes() == 0
 
 
+def test_a_deep_product_is_shared_among_blocks(gpu):
+    a, b = whole(2, 6, 700, 20), whole(700, 2, 24, 6)
+    actual = gpu(lambda a, b: lax.dot_general(a, b, (((1, 2), (3, 0)), ((0,), (1,)))), a, b)
+    np.testing.assert_array_equal(actual, np.einsum("bkli,lbjk->bij", a, b))
+    assert "dot f32[4,2,20,24]" in gpu.plan()
+
+
 def test_convolution(gpu):
     x, w = whole(2, 12, 11, 8, dtype=f16), whole(3, 3, 8, 24, dtype=f16)
     layout = ("NHWC", "HWIO", "NHWC")
