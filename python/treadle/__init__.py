@@ -8,6 +8,7 @@ from treadle._library import COMMAND_PATH, LIBRARY_PATH, library, plugin_path
 from treadle._report import Report, explain, profile
 
 if TYPE_CHECKING:
+    from treadle._cuda import cuda_call
     from treadle._triton import triton_call
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "LIBRARY_PATH",
     "Report",
     "__version__",
+    "cuda_call",
     "explain",
     "export",
     "plugin_path",
@@ -24,7 +26,7 @@ __all__ = [
 __version__: str = library.treadle_version().decode()
 
 # These import JAX, which the command line does not need, so they load when they are first used.
-_MODULES = {"triton_call": "treadle._triton"}
+_MODULES = {"cuda_call": "treadle._cuda", "triton_call": "treadle._triton"}
 
 
 def __getattr__(name: str) -> Any:

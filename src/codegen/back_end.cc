@@ -129,15 +129,7 @@ void BackEnd::adopt(llvm::Module& module) const {
 }
 
 void BackEnd::optimize(llvm::Module& module, const char* pipeline) {
-  const std::unique_ptr<LLVMOpaquePassBuilderOptions, decltype(&LLVMDisposePassBuilderOptions)> options(
-      LLVMCreatePassBuilderOptions(), LLVMDisposePassBuilderOptions);
-  LLVMErrorRef error = nullptr;
-  const auto run = [&] {
-    error = LLVMRunPasses(llvm::wrap(&module), pipeline, reinterpret_cast<LLVMTargetMachineRef>(machine_.get()),
-                          options.get());
-  };
-  survive_fatal_errors(run, [&] { is_broken_ = true; });
-  if (error) throw CompilerBug("LLVM refuses the passes '{}': {}", pipeline, llvm::toString(llvm::unwrap(error)));
+  survive_fatal_errors([&] { run_passes(module, pipeline, machine_.get()); }, [&] { is_broken_ = true; });
 }
 
 std::string BackEnd::compile(FunctionRef<llvm::Module&(llvm::LLVMContext&)> make) {
@@ -151,6 +143,15 @@ std::string BackEnd::compile(FunctionRef<llvm::Module&(llvm::LLVMContext&)> make
   output_.clear();
   survive_fatal_errors([&] { passes_->run(module); }, [&] { is_broken_ = true; });
   return {output_.begin(), output_.end()};
+}
+
+// Through the C interface, whose header takes a fraction of the time to compile.
+void run_passes(llvm::Module& module, const char* pipeline, llvm::TargetMachine* machine) {
+  LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+  LLVMErrorRef error =
+      LLVMRunPasses(llvm::wrap(&module), pipeline, reinterpret_cast<LLVMTargetMachineRef>(machine), options);
+  LLVMDisposePassBuilderOptions(options);
+  if (error) throw CompilerBug("LLVM refuses the passes '{}': {}", pipeline, llvm::toString(llvm::unwrap(error)));
 }
 
 void verify(const llvm::Module& module) {

@@ -26,7 +26,7 @@ class BackEnd {
   llvm::Module& new_module(llvm::LLVMContext& context) const;
   // Gives the module this processor's triple and data layout.
   void adopt(llvm::Module& module) const;
-  // Runs IR passes, named as for `opt`, on a module that is being made for `compile`.
+  // Runs IR passes on a module that is being made for `compile`.
   void optimize(llvm::Module& module, const char* pipeline);
   // Compiles the module that `make` gives. After a fatal error of LLVM's this throws, and the back end is broken.
   std::string compile(FunctionRef<llvm::Module&(llvm::LLVMContext&)> make);
@@ -42,6 +42,8 @@ class BackEnd {
   std::unique_ptr<llvm::legacy::PassManager> passes_;
 };
 
+// Runs IR passes, named as for `opt`. A fatal error of LLVM's is for the caller to survive.
+void run_passes(llvm::Module& module, const char* pipeline, llvm::TargetMachine* machine = nullptr);
 // Throws CompilerBug.
 void verify(const llvm::Module& module);
 

@@ -3,8 +3,10 @@
 #include <atomic>
 
 #include "codegen/back_end.h"
+#include "codegen/cuda/sweeps.h"
 #include "codegen/linker.h"
 #include "codegen/llvm_ir.h"
+#include "kernel/foreign.h"
 #include "runtime/thread_pool.h"
 
 namespace treadle {
@@ -48,10 +50,15 @@ void deal(std::span<const kernel::Function> functions, Dims order, Effort effort
 }
 
 llvm::Module& verified_module(llvm::LLVMContext& context, const Program& program, std::span<const int64_t> members,
-                              const BackEnd& back_end) {
+                              BackEnd& back_end) {
   llvm::Module& module = back_end.new_module(context);
-  for (int64_t position : members)
-    emit_llvm(module, program.functions[position], program.symbols, position, back_end.features());
+  for (int64_t position : members) {
+    const kernel::Function& function = program.functions[position];
+    if (const std::string_view bitcode = kernel::foreign_bitcode(function); !bitcode.empty())
+      cuda::emit_for_cpu(module, bitcode, program.symbols[position], back_end);
+    else
+      emit_llvm(module, function, program.symbols, position, back_end.features());
+  }
   verify(module);
   return module;
 }

@@ -1,5 +1,6 @@
 #include "compiler/user_kernels.h"
 
+#include "codegen/cuda/prepare.h"
 #include "compiler/compiler.h"
 #include "graph/rebuild.h"
 #include "lower/user_kernels.h"
@@ -15,14 +16,39 @@ bool has_user_kernel(const Graph& graph) {
   });
 }
 
-KernelNeeds needs_of(const UserKernel& kernel, const kernel::Machine& machine) {
-  if (kernel.kind != UserKernel::Kind::Triton) kernel.fail(ErrorKind::Unsupported, "only Triton kernels are supported");
-  return triton::compile(kernel, machine, false).needs;
+void set_attribute(op::CustomCall& call, const std::string& name, decltype(CallAttribute::value) value) {
+  std::erase_if(call.attributes, [&](const CallAttribute& attribute) { return attribute.name == name; });
+  call.attributes.insert(std::ranges::lower_bound(call.attributes, name, {}, &CallAttribute::name),
+                         {name, std::move(value)});
 }
 
 void set_flag(op::CustomCall& call, const std::string& name) {
-  call.attributes.insert(std::ranges::lower_bound(call.attributes, name, {}, &CallAttribute::name),
-                         {name, Tensor::scalar_bits(ElementType::Bool, 1)});
+  set_attribute(call, name, Tensor::scalar_bits(ElementType::Bool, 1));
+}
+
+// The strings in the dictionary "libraries", in the order of their keys.
+std::vector<std::string_view> libraries_of(const op::CustomCall& call, const UserKernel& kernel) {
+  std::vector<std::string_view> libraries;
+  const auto found = std::ranges::find(call.attributes, "libraries", &CallAttribute::name);
+  if (found == call.attributes.end()) return libraries;
+  const auto* entries = std::get_if<CallAttributes>(&found->value);
+  if (!entries) kernel.fail(ErrorKind::InvalidInput, "its libraries must be a dictionary");
+  for (const auto& [name, value] : *entries) {
+    const auto* bytes = std::get_if<std::string>(&value);
+    if (!bytes) kernel.fail(ErrorKind::InvalidInput, fmt::format("its library '{}' must be a string", name));
+    libraries.emplace_back(*bytes);
+  }
+  return libraries;
+}
+
+// The source of a kernel in LLVM IR is replaced by what the code generators take.
+KernelNeeds verify(const UserKernel& kernel, op::CustomCall& call, const kernel::Machine& machine) {
+  if (kernel.kind == UserKernel::Kind::Triton) return triton::compile(kernel, machine, false).needs;
+  cuda::Prepared prepared = cuda::prepare(kernel, libraries_of(call, kernel), machine);
+  set_attribute(call, "source", std::move(prepared.bitcode));
+  set_attribute(call, "libraries", CallAttributes());
+  set_attribute(call, "thread_cycles", Tensor::scalar_bits(ElementType::S64, prepared.thread_cycles));
+  return std::move(prepared.needs);
 }
 
 void add_result(op::CustomCall& call, const TensorType& type, int64_t alias) {
@@ -47,7 +73,7 @@ Values prepare(Builder& builder, const Node& node, Values operands, const kernel
   op::CustomCall call = *node.as<op::CustomCall>();
   UserKernel kernel = user_kernel_of(node);
   kernel.checks_bounds = checks_bounds;
-  const KernelNeeds needs = needs_of(kernel, machine);
+  const KernelNeeds needs = verify(kernel, call, machine);
 
   if (checks_bounds) set_flag(call, "checks_bounds");
   for (int64_t i = 0; i < std::ssize(operands); ++i)

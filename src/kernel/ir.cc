@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "kernel/foreign.h"
 #include "support/hash.h"
 
 namespace treadle::kernel {
@@ -103,7 +104,10 @@ std::string to_string(std::span<const Function> functions) {
   std::string text;
   for (const Function& function : functions) {
     text += fmt::format("{}function {}\n", text.empty() ? "" : "\n", function.name);
-    print(function, function.body, 1, text);
+    if (const std::string_view bitcode = foreign_bitcode(function); !bitcode.empty())
+      text += fmt::format("  {} bytes of LLVM bitcode\n", bitcode.size());
+    else
+      print(function, function.body, 1, text);
   }
   return text;
 }

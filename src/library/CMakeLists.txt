@@ -25,7 +25,8 @@ add_executable(treadle_command launcher.cc)
 target_link_libraries(treadle_command PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(treadle_command PROPERTIES OUTPUT_NAME treadle RUNTIME_OUTPUT_DIRECTORY ${staging}/treadle/bin)
 
-file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/python ${PROJECT_SOURCE_DIR}/python/*.py)
+file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/python ${PROJECT_SOURCE_DIR}/python/*.py
+     ${PROJECT_SOURCE_DIR}/python/*.cuh)
 foreach(module IN LISTS modules)
   add_custom_command(OUTPUT ${staging}/${module} DEPENDS ${PROJECT_SOURCE_DIR}/python/${module}
                      COMMAND ${CMAKE_COMMAND} -E copy ${PROJECT_SOURCE_DIR}/python/${module} ${staging}/${module})

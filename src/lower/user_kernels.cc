@@ -1,9 +1,24 @@
 #include "lower/user_kernels.h"
 
+#include "kernel/foreign.h"
 #include "plan/costs.h"
 #include "triton/compile.h"
 
 namespace treadle {
+namespace {
+
+// A kernel in LLVM IR has been prepared by now, and its units of work are its blocks.
+triton::Compiled compile(const Node& node, const PlanOptions& options) {
+  const UserKernel kernel = user_kernel_of(node);
+  if (kernel.kind == UserKernel::Kind::Triton) return triton::compile(kernel, options.machine, options.strict);
+  const auto cycles = std::ranges::find(node.as<op::CustomCall>()->attributes, "thread_cycles", &CallAttribute::name);
+  const int64_t blocks = product(kernel.grid);
+  return {.function = kernel::foreign_function(std::string(kernel.name), kernel.source),
+          .units = blocks,
+          .work = static_cast<double>(blocks) * product(kernel.block) * std::get<Tensor>(cycles->value).integer(0)};
+}
+
+}  // namespace
 
 bool is_user_kernel(const Node& node) {
   return node.is<op::CustomCall>() && UserKernel::kind_of(node.as<op::CustomCall>()->target);
@@ -30,7 +45,7 @@ Values user_kernel_arguments(const Node& node) {
 }
 
 Kernel lower_user_kernel(const Node& node, const PlanOptions& options, CodeTable& code) {
-  triton::Compiled compiled = triton::compile(user_kernel_of(node), options.machine, options.strict);
+  triton::Compiled compiled = compile(node, options);
   Kernel kernel{.function = code.add(std::move(compiled.function)),
                 .count = compiled.units,
                 .work = compiled.work,
@@ -41,11 +56,12 @@ Kernel lower_user_kernel(const Node& node, const PlanOptions& options, CodeTable
 }
 
 void add_user_kernel(const Node& node, CommandList& list) {
-  const PlanOptions& options = list.program.options;
-  triton::Compiled compiled = triton::compile(user_kernel_of(node), options.machine, options.strict);
-  gpu::Command launch{.kind = gpu::Command::Kind::Kernel,
-                      .target = list.program.code.add(std::move(compiled.function)),
-                      .blocks = {compiled.units, 1, 1}};
+  const UserKernel kernel = user_kernel_of(node);
+  triton::Compiled compiled = compile(node, list.program.options);
+  gpu::Command launch{
+      .kind = gpu::Command::Kind::Kernel,
+      .target = list.program.code.add(std::move(compiled.function)),
+      .blocks = kernel.kind == UserKernel::Kind::Triton ? gpu::Extents{compiled.units, 1, 1} : kernel.grid};
   for (const Value argument : user_kernel_arguments(node)) launch.operands.push_back({list.slot(argument)});
   list.commands.push_back(std::move(launch));
   list.program.lowered.work += compiled.work;

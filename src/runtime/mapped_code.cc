@@ -10,6 +10,8 @@
 #include <system_error>
 #include <unordered_map>
 
+#include "runtime/gpu/block.h"
+
 namespace treadle {
 namespace {
 
@@ -35,6 +37,7 @@ const void* find_import(const std::string& name) {
       {abi::kContract, address(abi::contract)},
       {abi::kCall, address(abi::call)},
       {abi::kCopy, address(abi::copy)},
+      {abi::kSweep, address(abi::sweep)},
       {"memcpy", address(memcpy)},
       {"memmove", address(memmove)},
       {"memset", address(memset)},
@@ -43,6 +46,10 @@ const void* find_import(const std::string& name) {
       {"fmaf", address(fmaf)},
       {"fmod", address<double(double, double)>(fmod)},
       {"fmodf", address(fmodf)},
+      {"fmax", address<double(double, double)>(fmax)},
+      {"fmaxf", address(fmaxf)},
+      {"fmin", address<double(double, double)>(fmin)},
+      {"fminf", address(fminf)},
       {"floor", address<Unary>(floor)},
       {"floorf", address(floorf)},
       {"ceil", address<Unary>(ceil)},

@@ -7,6 +7,7 @@
 #include "runtime/executable.h"
 #include "runtime/float_mode.h"
 #include "runtime/gemm/gemm.h"
+#include "runtime/gpu/block.h"
 #include "runtime/mapped_code.h"
 #include "runtime/memory.h"
 #include "runtime/processor.h"
@@ -144,6 +145,10 @@ void abi::call(Run* run, int64_t index, void* const* buffers) {
     native.calls[index]({buffers, site.operands.size()}, {buffers + site.operands.size(), site.results.size()},
                         native.context);
   });
+}
+
+void abi::sweep(Run* run, const gpu::SweptKernel* kernel, void* const* buffers, int64_t begin, int64_t end) {
+  guarded(run, [&](const NativeRun&) { gpu::sweep_blocks(*kernel, buffers, begin, end, run->stop); });
 }
 
 void abi::copy(Run* run, void* to, const void* from, int64_t bytes) {

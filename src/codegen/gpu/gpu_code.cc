@@ -5,11 +5,13 @@
 #include <atomic>
 
 #include "codegen/back_end.h"
+#include "codegen/cuda/prepared_module.h"
 #include "codegen/gpu/gpu_translator.h"
 #include "codegen/gpu/host_thread.h"
 #include "codegen/gpu/primitives.h"
 #include "codegen/linker.h"
 #include "codegen/lld.h"
+#include "kernel/foreign.h"
 #include "runtime/thread_pool.h"
 #include "support/interrupt.h"
 
@@ -31,6 +33,7 @@ class Job {
  public:
   Job(const kernel::Function& source, size_t position, const kernel::Gpu& gpu)
       : source_(source),
+        bitcode_(kernel::foreign_bitcode(source)),
         gpu_(gpu),
         kernel_{symbol_for(source.name, position), {source.threads, 1, 1}, source.parameters} {}
 
@@ -47,8 +50,13 @@ class Job {
     const std::shared_ptr<BackEnd> back_end = BackEnd::borrow(processor_of(gpu_), Effort::Full, output);
     return back_end->compile([&](llvm::LLVMContext& context) -> llvm::Module& {
       llvm::Module& module = *define(context).getParent();
-      // It finds the hidden arguments and the registers that the kernel can do without.
-      if (is_amd(gpu_)) back_end->optimize(module, "amdgpu-attributor");
+      if (!bitcode_.empty())
+        back_end->optimize(module, "default<O3>");
+      else if (is_amd(gpu_))  // This finds the hidden arguments and the registers that the kernel can do without.
+        back_end->optimize(module, "amdgpu-attributor");
+      // The kernels' PTX is joined as text.
+      for (int count = 0; llvm::GlobalVariable& global : module.globals())
+        global.setName(fmt::format("{}_array{}", kernel_.name, count++));
       return module;
     });
   }
@@ -60,7 +68,7 @@ class Job {
       llvm::Function& function = define(context);
       llvm::Module& module = *function.getParent();
       back_end->adopt(module);
-      make_host_thread(function, kernel_, {.written_for = gpu_, .checks_accesses = true, .needs_all = true});
+      make_host_thread(function, kernel_, gpu_, bitcode_.empty() ? HostMode::Strict : HostMode::Lenient);
       verify(module);
       return module;
     });
@@ -68,11 +76,23 @@ class Job {
 
  private:
   llvm::Function& define(llvm::LLVMContext& context) {
+    llvm::Function& function = bitcode_.empty() ? translate(context) : retarget(context);
+    verify(*function.getParent());
+    return function;
+  }
+
+  llvm::Function& retarget(llvm::LLVMContext& context) {
+    cuda::PreparedModule prepared(context, bitcode_, kernel_.name);
+    prepared.retarget(gpu_);
+    kernel_ = prepared.kernel;
+    return *prepared.entry;
+  }
+
+  llvm::Function& translate(llvm::LLVMContext& context) {
     llvm::Module& module = *new llvm::Module("treadle", context);  // The context owns it.
     module.setTargetTriple(llvm::Triple(processor_of(gpu_).triple));
     module.setDataLayout(module.getTargetTriple().computeDataLayout());
     llvm::Function& function = emit_gpu_kernel(module, source_, kernel_.name, gpu_);
-    verify(module);
     kernel_.shared_bytes = static_shared_bytes(module);
     if (kernel_.shared_bytes > gpu_.shared_bytes) {
       throw CompilerBug("kernel '{}' has {} bytes of shared memory, but {} allows {}", source_.name,
@@ -82,6 +102,7 @@ class Job {
   }
 
   const kernel::Function& source_;
+  std::string_view bitcode_;  // If it is a user's kernel.
   const kernel::Gpu& gpu_;
   gpu::Kernel kernel_;
 };

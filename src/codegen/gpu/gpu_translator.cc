@@ -182,9 +182,10 @@ class GpuTranslator : public Translator {
   std::vector<int> zeros_;
 };
 
-bool is_only_read(const llvm::Value& pointer) {
+template <typename Access>
+bool serves_only(const llvm::Value& pointer) {
   return llvm::all_of(pointer.users(), [](const llvm::User* user) {
-    return llvm::isa<llvm::LoadInst>(user) || (llvm::isa<llvm::GetElementPtrInst>(user) && is_only_read(*user));
+    return llvm::isa<Access>(user) || (llvm::isa<llvm::GetElementPtrInst>(user) && serves_only<Access>(*user));
   });
 }
 
@@ -210,15 +211,18 @@ llvm::Function& emit_gpu_kernel(llvm::Module& module, const kernel::Function& so
       instruction.setMetadata("amdgpu.no.fine.grained.memory", llvm::MDNode::get(context, {}));
     }
   }
+  // To LLVM, `noalias` also says that no other thread changes an array at a barrier or a fence.
+  const bool has_synchronisation = std::ranges::any_of(source.instructions, [](const Instruction& instruction) {
+    return instruction.op == Op::Barrier || instruction.op == Op::Atomic;
+  });
   for (llvm::Argument& parameter : function.args()) {
     if (!parameter.getType()->isPointerTy()) continue;
-    parameter.addAttr(llvm::Attribute::NoAlias);
+    const bool is_only_read = serves_only<llvm::LoadInst>(parameter);
     parameter.addAttr(llvm::Attribute::getWithAlignment(context, llvm::Align(1 << kArrayZeros)));
-    if (is_only_read(parameter)) parameter.addAttr(llvm::Attribute::ReadOnly);
+    if (is_only_read) parameter.addAttr(llvm::Attribute::ReadOnly);
+    if (is_only_read || !has_synchronisation || serves_only<llvm::StoreInst>(parameter))
+      parameter.addAttr(llvm::Attribute::NoAlias);
   }
-  // The kernels' PTX is joined as text.
-  for (int count = 0; llvm::GlobalVariable& global : module.globals())
-    global.setName(fmt::format("{}_array{}", symbol, count++));
   return function;
 }
 

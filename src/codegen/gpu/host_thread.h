@@ -8,17 +8,23 @@
 
 namespace treadle {
 
-struct HostThreadOptions {
-  const kernel::Gpu& written_for;
-  bool checks_accesses;
-  bool needs_all;  // Every thread must reach each barrier, and every lane each warp instruction.
+enum class HostMode : uint8_t {
+  Strict,   // Accesses are checked. Every thread must reach each barrier, and every lane each warp instruction.
+  Lenient,  // Accesses are checked. As in CUDA, a thread may finish early, and a warp instruction names its lanes.
+  Sweep,    // As lenient, with no checks. The step is to be inlined into loops over the threads.
+};
+
+struct HostThread {
+  llvm::Function* step;  // A gpu::Step.
+  int64_t frame_bytes;
+  uint32_t points;  // The start included.
 };
 
 // What the kernel's own arrays take of a block's shared memory. Dynamic shared memory starts there.
 int64_t static_shared_bytes(const llvm::Module& module);
 
-// Replaces a kernel that calls nothing but intrinsics by a gpu::Step of the same name. Its module must already have the
-// host's data layout.
-llvm::Function& make_host_thread(llvm::Function& function, const gpu::Kernel& kernel, const HostThreadOptions& options);
+// Replaces a kernel for `gpu` by a step of the same name. Its module must already have the host's data layout, and
+// the functions that it calls no effects.
+HostThread make_host_thread(llvm::Function& function, const gpu::Kernel& kernel, const kernel::Gpu& gpu, HostMode mode);
 
 }  // namespace treadle

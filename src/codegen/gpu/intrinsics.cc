@@ -1,7 +1,8 @@
 #include "codegen/gpu/intrinsics.h"
 
-#include <llvm/IR/InstIterator.h>
-#include <llvm/IR/IntrinsicInst.h>
+#include <llvm/IR/InlineAsm.h>
+
+#include "codegen/gpu/accesses.h"
 
 namespace treadle {
 namespace {
@@ -13,14 +14,24 @@ using llvm::Value;
 // Each gives the value of a call, or the call itself if that has none; or null if it does not know the name.
 class Meanings {
  public:
-  Meanings(llvm::CallInst& call, const kernel::Gpu& gpu, Primitives& primitives, llvm::IRBuilder<>& ir)
-      : call_(call), gpu_(gpu), primitives_(primitives), ir_(ir) {}
+  Meanings(llvm::CallInst& call, const kernel::Gpu& gpu, const gpu::Extents& threads, Substitutes& primitives,
+           llvm::IRBuilder<>& ir)
+      : call_(call), gpu_(gpu), threads_(threads), primitives_(primitives), ir_(ir) {}
 
   Value* of_nvvm(StringRef name) {
     if (name.consume_front("read.ptx.sreg.tid.")) return primitives_.thread(axis(name));
     if (name.consume_front("read.ptx.sreg.ctaid.")) return primitives_.block(axis(name));
-    if (name == "barrier.cta.sync.aligned.all") return barrier();
-    if (name.consume_front("shfl.sync.")) return shuffle(name.split('.').first);
+    if (name == "read.ptx.sreg.laneid") return lane();
+    if (name == "barrier.cta.sync.aligned.all" || name == "barrier.cta.sync.all") return barrier();
+    if (name == "bar.warp.sync") return warp_barrier(argument(0));
+    if (name.consume_front("membar.")) return primitives_.fence(name == "cta"), &call_;
+    if (name.consume_front("shfl.sync.") && !name.ends_with("p")) return shuffle(name.split('.').first);
+    if (name == "activemask") return ballot(ir_.getTrue(), ir_.getInt32(0));
+    if (name == "vote.ballot.sync") return votes(argument(1));
+    if (name == "vote.any.sync") return ir_.CreateIsNotNull(votes(argument(1)));
+    if (name == "vote.all.sync") return ir_.CreateIsNull(votes(ir_.CreateNot(argument(1))));
+    if (gpu_.vendor != kernel::Gpu::Vendor::Nvidia) return nullptr;
+
     if (name == "mma.m16n8k16.row.col.f32.f32") return mma(F16, F16);
     if (name == "mma.m16n8k16.row.col.bf16") return mma(BF16, BF16);
     if (name.consume_front("mma.m16n8k32.row.col.f32.")) return mma(ocp(name), ocp(name.split('.').second));
@@ -43,6 +54,8 @@ class Meanings {
     if (name.consume_front("workitem.id.")) return primitives_.thread(axis(name));
     if (name.consume_front("workgroup.id.")) return primitives_.block(axis(name));
     if (name == "s.barrier") return barrier();
+    if (name == "wave.barrier") return warp_barrier(ir_.getInt32(0));
+    if (name == "ballot.i64") return primitives_.ballot(argument(0), ir_.getInt32(0));
     if (name == "ds.bpermute")
       return primitives_.exchange(argument(1), ir_.CreateAnd(ir_.CreateLShr(argument(0), 2), 63), ir_.getInt32(0));
     if (name == "mfma.f32.16x16x16f16") return mfma(F16, F16);
@@ -82,9 +95,47 @@ class Meanings {
     return &call_;
   }
 
+  Value* warp_barrier(Value* members) {
+    primitives_.warp_barrier(members);
+    return &call_;
+  }
+
+  Value* thread_bits(uint32_t mask) {
+    Value* number = thread_number(ir_, {primitives_.thread(0), primitives_.thread(1), primitives_.thread(2)}, threads_);
+    return ir_.CreateAnd(ir_.CreateTrunc(number, ir_.getInt32Ty()), mask);
+  }
+  Value* lane() { return thread_bits(31); }
+  // A warp of NVIDIA's is either half of a wave of AMD's.
+  Value* first_lane() { return gpu_.warp == 32 ? ir_.getInt32(0) : thread_bits(32); }
+
+  Value* ballot(Value* predicate, Value* members) {
+    Value* all = primitives_.ballot(predicate, members);
+    return ir_.CreateTrunc(ir_.CreateLShr(all, ir_.CreateZExt(first_lane(), all->getType())), ir_.getInt32Ty());
+  }
+  Value* votes(Value* predicate) { return ir_.CreateAnd(ballot(predicate, argument(0)), argument(0)); }
+
+  // The last operand has the bound in bits 0 to 4, and in bits 8 to 12 those of a lane that name its segment.
+  Value* source_lane(StringRef mode) {
+    Value* operand = ir_.CreateAnd(argument(2), 31);
+    if (mode == "idx" && argument(3) == ir_.getInt32(31)) return operand;
+    Value *own = lane(), *segment = ir_.CreateAnd(ir_.CreateLShr(argument(3), 8), 31);
+    const auto in_segment = [&](Value* position) {
+      return ir_.CreateOr(ir_.CreateAnd(own, segment), ir_.CreateAnd(position, ir_.CreateXor(segment, 31)));
+    };
+    Value *bound = in_segment(argument(3)), *source;
+    if (mode == "idx")
+      source = in_segment(operand);
+    else if (mode == "bfly")
+      source = ir_.CreateXor(own, operand);
+    else
+      source = mode == "up" ? ir_.CreateSub(own, operand) : ir_.CreateAdd(own, operand);
+    return ir_.CreateSelect(mode == "up" ? ir_.CreateICmpSGE(source, bound) : ir_.CreateICmpSLE(source, bound), source,
+                            own);
+  }
+
   Value* shuffle(StringRef mode) {
-    if (mode != "idx") return nullptr;
-    return primitives_.exchange(word(1), ir_.CreateAnd(argument(2), 31), argument(0));
+    Value* source = ir_.CreateOr(source_lane(mode), first_lane());
+    return ir_.CreateBitCast(primitives_.exchange(word(1), source, argument(0)), call_.getType());
   }
 
   Value* vector(unsigned first, unsigned count, llvm::Type* element) {
@@ -116,26 +167,34 @@ class Meanings {
 
   llvm::CallInst& call_;
   const kernel::Gpu& gpu_;
-  Primitives& primitives_;
+  const gpu::Extents& threads_;
+  Substitutes& primitives_;
   llvm::IRBuilder<>& ir_;
 };
 
 }  // namespace
 
-void replace_intrinsics(llvm::Function& function, const kernel::Gpu& written_for, Primitives& primitives,
-                        llvm::IRBuilder<>& ir) {
-  std::vector<llvm::CallInst*> calls;
-  for (llvm::Instruction& instruction : llvm::instructions(function))
-    if (auto* call = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction))
-      if (call->getCalledFunction()->isTargetIntrinsic()) calls.push_back(call);
-  for (llvm::CallInst* call : calls) {
+void replace_intrinsics(llvm::Function& function, const kernel::Gpu& gpu, const gpu::Extents& threads,
+                        Substitutes& machine, llvm::IRBuilder<>& ir) {
+  const auto refuse = [&](const std::string& what) {
+    throw Unsupported("kernel @{}: it uses {}, which this target lacks", function.getParent()->getSourceFileName(),
+                      what);
+  };
+  for (llvm::CallInst* call : all_of_kind<llvm::CallInst>(function)) {
+    const auto* assembly = llvm::dyn_cast<llvm::InlineAsm>(call->getCalledOperand());
+    if (assembly && !assembly->getAsmString().empty())
+      refuse(fmt::format("the inline assembly '{}'", assembly->getAsmString().str()));
+    llvm::Function* callee = call->getCalledFunction();
+    if (!callee || !callee->isTargetIntrinsic() || machine.is_native(callee->getName())) continue;
+
     ir.SetInsertPoint(call);
-    Meanings meanings(*call, written_for, primitives, ir);
-    StringRef name = call->getCalledFunction()->getName();
+    Meanings meanings(*call, gpu, threads, machine, ir);
     Value* value = nullptr;
-    if (name.consume_front("llvm.nvvm.")) value = meanings.of_nvvm(name);
-    if (name.consume_front("llvm.amdgcn.")) value = meanings.of_amdgcn(name);
-    if (!value) throw Unsupported("it uses {}, which this target lacks", call->getCalledFunction()->getName().str());
+    if (StringRef name = callee->getName(); name.consume_front("llvm.nvvm."))
+      value = meanings.of_nvvm(name);
+    else if (name.consume_front("llvm.amdgcn."))
+      value = meanings.of_amdgcn(name);
+    if (!value) refuse(callee->getName().str());
     if (value != call) call->replaceAllUsesWith(value);
     call->eraseFromParent();
   }

@@ -5,9 +5,9 @@
 
 namespace treadle {
 
-// Replaces the intrinsics in a kernel for the GPU `written_for` by another machine's primitives, which emit through
-// `ir`. Throws Unsupported for one that has no meaning there.
-void replace_intrinsics(llvm::Function& function, const kernel::Gpu& written_for, Primitives& primitives,
-                        llvm::IRBuilder<>& ir);
+// Replaces a kernel's foreign intrinsics by a machine's own means, which emit through `ir`. That machine has the warps
+// and the fp8 types of `gpu`. Throws Unsupported for inline assembly, and for an intrinsic with no meaning there.
+void replace_intrinsics(llvm::Function& function, const kernel::Gpu& gpu, const gpu::Extents& threads,
+                        Substitutes& machine, llvm::IRBuilder<>& ir);
 
 }  // namespace treadle

@@ -51,18 +51,25 @@ class NvidiaPrimitives : public Primitives {
   static std::string_view name_of(ElementType fp8) { return info(fp8).exponent_bits == 4 ? "e4m3" : "e5m2"; }
 };
 
-class AmdPrimitives : public Primitives {
+class AmdPrimitives : public Substitutes {
  public:
-  using Primitives::Primitives;
+  using Substitutes::Substitutes;
+
+  bool is_native(llvm::StringRef intrinsic) const override { return intrinsic.starts_with("llvm.amdgcn."); }
 
   Value* thread(int axis) override { return call(fmt::format("llvm.amdgcn.workitem.id.{}", kAxes[axis])); }
   Value* block(int axis) override { return call(fmt::format("llvm.amdgcn.workgroup.id.{}", kAxes[axis])); }
 
-  void barrier() override {
-    const llvm::SyncScope::ID scope = ir_.getContext().getOrInsertSyncScopeID("workgroup");
-    ir_.CreateFence(llvm::AtomicOrdering::Release, scope);
-    call("llvm.amdgcn.s.barrier");
-    ir_.CreateFence(llvm::AtomicOrdering::Acquire, scope);
+  void barrier() override { wait_at("llvm.amdgcn.s.barrier", "workgroup"); }
+  void warp_barrier(Value* /*members*/) override { wait_at("llvm.amdgcn.wave.barrier", "wavefront"); }
+
+  void fence(bool is_for_block) override {
+    ir_.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent, scope(is_for_block ? "workgroup" : "agent"));
+  }
+
+  Value* ballot(Value* predicate, Value* /*members*/) override {
+    return ir_.CreateIntrinsic(llvm::Intrinsic::lookupIntrinsicID("llvm.amdgcn.ballot"), {ir_.getInt64Ty()},
+                               {predicate});
   }
 
   Value* exchange(Value* value, Value* lane, Value* /*members*/) override {
@@ -91,6 +98,13 @@ class AmdPrimitives : public Primitives {
 
  private:
   static std::string_view name_of(ElementType fp8) { return info(fp8).exponent_bits == 4 ? "fp8" : "bf8"; }
+  llvm::SyncScope::ID scope(const char* name) { return ir_.getContext().getOrInsertSyncScopeID(name); }
+
+  void wait_at(const char* barrier, const char* scope_name) {
+    ir_.CreateFence(llvm::AtomicOrdering::Release, scope(scope_name));
+    call(barrier);
+    ir_.CreateFence(llvm::AtomicOrdering::Acquire, scope(scope_name));
+  }
 };
 
 }  // namespace
@@ -107,8 +121,10 @@ llvm::CallInst* Primitives::call(const std::string& intrinsic, llvm::ArrayRef<Va
 
 std::unique_ptr<Primitives> make_primitives(const kernel::Gpu& gpu, llvm::IRBuilder<>& ir) {
   if (is_nvidia(gpu)) return std::make_unique<NvidiaPrimitives>(ir);
-  return std::make_unique<AmdPrimitives>(ir);
+  return make_amd_primitives(ir);
 }
+
+std::unique_ptr<Substitutes> make_amd_primitives(llvm::IRBuilder<>& ir) { return std::make_unique<AmdPrimitives>(ir); }
 
 Cpu processor_of(const kernel::Gpu& gpu) {
   if (!is_nvidia(gpu)) return {"amdgcn-amd-amdhsa", std::string(gpu.name), "", {.gpu = &gpu}};
@@ -138,6 +154,16 @@ void mark_as_kernel(llvm::Function& function, const kernel::Gpu& gpu, const gpu:
   function.setMetadata("reqd_work_group_size", llvm::MDNode::get(context, sizes));
   // The version that ROCm has loaded since 5.7.
   function.getParent()->setModuleFlag(llvm::Module::Error, "amdhsa_code_object_version", 500);
+}
+
+Value* thread_number(llvm::IRBuilder<>& ir, std::array<Value*, 3> coordinates, const gpu::Extents& threads) {
+  Value* number = ir.CreateZExt(coordinates[0], ir.getInt64Ty());
+  for (int64_t axis = 1, stride = threads[0]; axis < 3; stride *= threads[axis++]) {
+    if (threads[axis] == 1) continue;
+    number = ir.CreateNSWAdd(number,
+                             ir.CreateNSWMul(ir.CreateZExt(coordinates[axis], ir.getInt64Ty()), ir.getInt64(stride)));
+  }
+  return number;
 }
 
 Value* saturate(llvm::IRBuilder<>& ir, Value* value, ElementType type) {

@@ -11,6 +11,9 @@ namespace treadle {
 // The same for both vendors.
 inline constexpr unsigned kGlobalSpace = 1, kSharedSpace = 3;
 
+// The GPU that users' kernels are taken to be written for.
+inline constexpr const kernel::Gpu& kDialect = kernel::kGpus[1];
+
 // Each emits at the builder's place. Numbers are i32 unless it says otherwise.
 class Primitives {
  public:
@@ -36,13 +39,29 @@ class Primitives {
   llvm::IRBuilder<>& ir_;
 };
 
+// What a machine needs besides, to run code that was written for another.
+class Substitutes : public Primitives {
+ public:
+  using Primitives::Primitives;
+
+  virtual bool is_native(llvm::StringRef intrinsic) const = 0;
+  // An i64 with a bit for each lane that takes part and whose i1 is true.
+  virtual llvm::Value* ballot(llvm::Value* predicate, llvm::Value* members) = 0;
+  virtual void warp_barrier(llvm::Value* members) = 0;
+  // Orders this thread's accesses, as its block or the whole GPU sees them.
+  virtual void fence(bool is_for_block) = 0;
+};
+
 std::unique_ptr<Primitives> make_primitives(const kernel::Gpu& gpu, llvm::IRBuilder<>& ir);
+std::unique_ptr<Substitutes> make_amd_primitives(llvm::IRBuilder<>& ir);
 
 Cpu processor_of(const kernel::Gpu& gpu);
 // Who sees an atomic or a fence: the whole GPU.
 llvm::SyncScope::ID device_scope(const kernel::Gpu& gpu, llvm::LLVMContext& context);
 // Makes the function an entry point, for blocks of exactly that size.
 void mark_as_kernel(llvm::Function& function, const kernel::Gpu& gpu, const gpu::Extents& threads);
+// A thread's place in its block, as an i64, where x counts fastest.
+llvm::Value* thread_number(llvm::IRBuilder<>& ir, std::array<llvm::Value*, 3> coordinates, const gpu::Extents& threads);
 // Limits a float to the type's finite range. NaN gives any number.
 llvm::Value* saturate(llvm::IRBuilder<>& ir, llvm::Value* value, ElementType type);
 

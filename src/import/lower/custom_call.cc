@@ -140,7 +140,7 @@ Values call_kernel(const Site& site, UserKernel::Kind kind, CallAttributes attri
 Values enzyme_kernel_call(const Site& site, UserKernel::Kind kind) {
   site.require(site.op().operands.size() == site.operands().size(), "takes no tuples");
   Attribute::Dictionary entries{{"name", site.attribute("name")}, {"source", site.attribute("source")}};
-  if (!site.attribute("source")) site.unsupported("of this kind of function");
+  if (!site.attribute("source")) site.unsupported("outside MLIR text");
   size_t taken = 0;
   const auto take = [&](size_t count) {
     Dims sizes;

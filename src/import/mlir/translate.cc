@@ -50,7 +50,9 @@ class Translator {
       program.describe(attributes_of(*module));
       body = &module->getRegion(0).front();
     }
+    kernels.collect(*body);
     for (mlir::Operation& op : *body) {
+      if (kernels.has_taken(op)) continue;
       if (name_of(op) == "sdy.mesh") program.add_mesh(attributes_of(op));
       if (name_of(op) == "func" && op.getNumRegions() == 1 && !op.getRegion(0).empty()) add_function(program, op);
     }

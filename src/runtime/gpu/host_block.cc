@@ -65,7 +65,9 @@ bool HostBlock::pass_warp_instruction(int warp) {
     const Stop stop = lanes[leader];
     const uint64_t present = lanes_where(lanes, [&](Stop other) { return other == stop; });
     waiting &= ~present;
-    uint64_t needed = stop.needs_all ? ~uint64_t{0} >> (64 - lanes.size()) : rows.at(kMembers, leader) & living;
+    uint64_t needed = stop.needs_all ? ~uint64_t{0} >> (64 - lanes.size()) : 0;
+    for (int lane = leader; !stop.needs_all && lane < std::ssize(lanes); ++lane)
+      if (lanes[lane] == stop) needed |= rows.at(kMembers, lane) & living;
     if (stop.wait >= Wait::Mma) needed = ~uint64_t{0} >> (64 - warp_);
     if ((needed & ~present) != 0)
       stuck = leader, missed = std::countr_zero(needed & ~present);
@@ -84,10 +86,7 @@ bool HostBlock::pass_warp_instruction(int warp) {
 
 bool HostBlock::pass_barrier() {
   const std::span<Stop> all = stops();
-  const auto position_of = [&](auto holds) { return std::ranges::find_if(all, holds) - all.begin(); };
-  if (const int64_t thread = position_of([](Stop stop) { return stop.wait == Wait::Trapped; }); thread < thread_count_)
-    throw RunFailed("{} has trapped", describe(thread));
-  const int64_t first = position_of([](Stop stop) { return stop.wait == Wait::Barrier; });
+  const int64_t first = std::ranges::find(all, Wait::Barrier, [](Stop stop) { return stop.wait; }) - all.begin();
   if (first == thread_count_) return false;
 
   const Stop barrier = all[first];
