@@ -29,11 +29,20 @@ add_link_options(-fuse-ld=lld-22 -Wl,--gc-sections)
 
 include(cmake/Sanitizers.cmake)
 include(cmake/Layers.cmake)
+
+# For another architecture, only what its exported libraries need.
+if(CMAKE_CROSSCOMPILING)
+  foreach(layer support runtime exported)
+    add_subdirectory(src/${layer})
+  endforeach()
+  return()
+endif()
+
 include(cmake/Llvm.cmake)
 
 # A folder may use only the folders that its own CMakeLists.txt names.
 foreach(layer support graph index kernel triton runtime interp import rewrite shard plan lower codegen compiler diagnose
-              report pjrt cli library mpi)
+              report pjrt cli exported library mpi)
   add_subdirectory(src/${layer})
 endforeach()
 include(cmake/Install.cmake)

@@ -12,8 +12,8 @@ CXX_FILES = $(shell find include src tests benchmarks -name '*.cc' -o -name '*.h
 # $(call install,extra Debian packages)
 install = $(if $(filter yes,$(SETUP)),scripts/setup.sh $(1))
 
-.PHONY: help setup package build demo test test-newest-jax test-examples test-triton test-wheel test-large test-full sanitize \
-        sanitize-short fuzz lint format wheel benchmark clean
+.PHONY: help setup package build aarch64 demo test test-newest-jax test-examples test-triton test-wheel test-large \
+        test-aarch64 test-full sanitize sanitize-short fuzz lint format wheel benchmark clean
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 18
@@ -36,6 +36,12 @@ package: build/build.ninja ## Build the Python package and the command in build/
 
 build: build/build.ninja ## Build those and the C++ tests
 	ninja -C build -j $(JOBS)
+
+aarch64: package ## Add the runtime that libraries exported for AArch64 need to the package
+	@$(call install,libstdc++-12-dev-arm64-cross)
+	cmake -B build-aarch64 -G Ninja --toolchain cmake/AArch64.cmake $(CMAKE_FLAGS)
+	ninja -C build-aarch64 -j $(JOBS)
+	cp build-aarch64/python/treadle/treadle-export-aarch64.o build/python/treadle
 
 demo: package $(VENV)/jax.stamp ## Run a JAX program on Treadle and on XLA
 	$(WITH_BUILD) $(VENV)/bin/python examples/demo.py
@@ -62,7 +68,11 @@ test-large: package $(VENV)/test.stamp ## Run the tests that need several gigaby
 	TREADLE_LARGE_TESTS=1 $(WITH_BUILD) $(VENV)/bin/python -m pytest -q tests/python/test_scale.py \
 	    tests/python/test_reliability.py tests/python/test_reports.py
 
-test-full: test test-large test-wheel test-newest-jax test-examples test-triton ## Run all of the tests above
+test-aarch64: aarch64 $(VENV)/test.stamp ## Check libraries exported for AArch64 under qemu-user
+	@$(call install,qemu-user)
+	$(WITH_BUILD) $(VENV)/bin/python -m pytest -q tests/aarch64
+
+test-full: test test-aarch64 test-large test-wheel test-newest-jax test-examples test-triton ## Run all of the tests above
 
 # $(call sanitized,folder,sanitizer,targets,extra CMake flags)
 define sanitized
@@ -111,4 +121,4 @@ benchmark: package $(VENV)/jax.stamp ## Compare compile time, run time and memor
 	$(WITH_BUILD) $(VENV)/bin/python benchmarks/compare.py --rounds 3
 
 clean: ## Remove everything that make has made in this folder
-	rm -rf build build-tsan build-tsan-short build-asan dist $(VENV) $(NEWEST)
+	rm -rf build build-aarch64 build-tsan build-tsan-short build-asan dist $(VENV) $(NEWEST)

@@ -53,7 +53,7 @@ class Compile : public Command {
     const LibraryNames names(output_);
     return program_.load([&](const Module& module) {
       const std::unique_ptr<Executable> executable = program_.executable(module);
-      write_file(output_, link_library(*executable, names));
+      write_file(output_, link_library(*executable, program_.settings().cpu, names));
       write_file(names.header_path, c_header(executable->signature(), names));
       return ExitStatus::Success;
     });

@@ -26,6 +26,13 @@ void start_llvm() {
   llvm::InitializeNativeTargetAsmPrinter();
 }
 
+void start_aarch64() {
+  LLVMInitializeAArch64TargetInfo();
+  LLVMInitializeAArch64Target();
+  LLVMInitializeAArch64TargetMC();
+  LLVMInitializeAArch64AsmPrinter();
+}
+
 void start_nvptx() {
   LLVMInitializeNVPTXTargetInfo();
   LLVMInitializeNVPTXTarget();
@@ -71,15 +78,16 @@ struct IdleBackEnds {
 }  // namespace
 
 const llvm::Target& find_target(const llvm::Triple& triple) {
-  static std::once_flag started, nvptx_started, amdgpu_started;
+  static std::once_flag started, aarch64_started, nvptx_started, amdgpu_started;
   static auto& mutex = *new ForkSafeMutex;  // For LLVM's list of targets.
   const std::scoped_lock lock(mutex);
   std::call_once(started, start_llvm);
+  if (triple.isAArch64()) std::call_once(aarch64_started, start_aarch64);
   if (triple.isNVPTX()) std::call_once(nvptx_started, start_nvptx);
   if (triple.isAMDGCN()) std::call_once(amdgpu_started, start_amdgpu);
   std::string problem;
   const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, problem);
-  if (!target || !(triple.getArch() == llvm::Triple::x86_64 || triple.isGPU()))
+  if (!target || !(triple.getArch() == llvm::Triple::x86_64 || triple.isAArch64() || triple.isGPU()))
     throw Unsupported("no code generator for {}", triple.str());
   return *target;
 }
@@ -95,6 +103,7 @@ BackEnd::BackEnd(const Cpu& cpu, Effort effort, llvm::CodeGenFileType output) : 
   passes_ = cpu.machine.gpu ? std::make_unique<llvm::legacy::PassManager>() : std::make_unique<TrimmedPasses>();
   machine_.reset(find_target(triple).createTargetMachine(triple, cpu.name, cpu.features, options, llvm::Reloc::PIC_,
                                                          llvm::CodeModel::Small, level));
+  machine_->setGlobalISel(false);  // AArch64 would use it for quick code, but it lacks many vector types.
   if (machine_->addPassesToEmitFile(*passes_, stream_, nullptr, output))
     throw CompilerBug("LLVM cannot emit code for {}", cpu.triple);
 }

@@ -77,6 +77,11 @@ Cpu host_cpu(std::string_view changes) {
 
 Cpu named_cpu(std::string_view name, std::string_view changes) {
   if (name == "native") return host_cpu(changes);
+  if (name == "aarch64") {
+    if (!changes.empty()) throw Unsupported("target features are for x86-64; leave them out for aarch64");
+    return {
+        "aarch64-unknown-linux-gnu", "generic", "+neon", {.has_fma = true, .has_half_conversion = true}, {"aarch64"}};
+  }
   if (std::ranges::count(kCpuNames, name) == 0) {
     throw InvalidInput("unknown CPU '{}'; the nearest is '{}', and the names are {}", name, nearest(name, kCpuNames),
                        fmt::join(kCpuNames, ", "));

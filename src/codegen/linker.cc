@@ -40,10 +40,35 @@ struct Input {
   std::unordered_map<std::string_view, const Elf::Elf_Sym*> functions;
 };
 
+// The two architectures number their relocations apart.
+uint32_t relocated_bits(uint32_t type, int64_t place, int64_t target) {
+  using namespace llvm::ELF;
+  const auto field = [](int64_t value, int bits, int shift) { return (value & ((int64_t{1} << bits) - 1)) << shift; };
+  const int64_t distance = target - place, pages = (target >> 12) - (place >> 12), in_page = target & 0xfff;
+  switch (type) {
+    case R_X86_64_PC32:
+    case R_X86_64_PLT32:
+    case R_AARCH64_PREL32: return distance;
+    case R_AARCH64_CALL26:
+    case R_AARCH64_JUMP26:
+      if (!llvm::isInt<28>(distance)) throw Unsupported("a program for AArch64 can have at most 128 MiB of code");
+      return field(distance >> 2, 26, 0);
+    case R_AARCH64_ADR_PREL_PG_HI21: return field(pages, 2, 29) | field(pages >> 2, 19, 5);
+    case R_AARCH64_ADD_ABS_LO12_NC:
+    case R_AARCH64_LDST8_ABS_LO12_NC: return in_page << 10;
+    case R_AARCH64_LDST16_ABS_LO12_NC: return in_page / 2 << 10;
+    case R_AARCH64_LDST32_ABS_LO12_NC: return in_page / 4 << 10;
+    case R_AARCH64_LDST64_ABS_LO12_NC: return in_page / 8 << 10;
+    case R_AARCH64_LDST128_ABS_LO12_NC: return in_page / 16 << 10;
+    default: throw CompilerBug("LLVM made a relocation of type {}", type);
+  }
+}
+
 class Linker {
  public:
   void add(const std::string& name, const std::string& object) {
     Input& input = inputs_.try_emplace(&object, object).first->second;
+    is_aarch64_ = input.elf.getHeader().e_machine == llvm::ELF::EM_AARCH64;
     const Elf::Elf_Sym& symbol = *input.functions.at(name);
     addresses_[name] = load(input, symbol);
     image_.functions.push_back({name, addresses_[name], static_cast<int64_t>(symbol.st_size)});
@@ -55,8 +80,13 @@ class Linker {
   }
 
  private:
+  struct Place {
+    int64_t offset;
+    uint32_t type;
+  };
+
   struct Reference {
-    int64_t place;
+    Place place;
     std::string name;
     int64_t addend;
   };
@@ -81,11 +111,8 @@ class Linker {
 
   void relocate(Input& input, const Elf::Elf_Shdr& relocations, int64_t offset) {
     for (const Elf::Elf_Rela& relocation : checked(input.elf.relas(relocations))) {
-      const uint32_t type = relocation.getType(false);
-      if (type != llvm::ELF::R_X86_64_PC32 && type != llvm::ELF::R_X86_64_PLT32)
-        throw CompilerBug("LLVM made a relocation of type {}", type);
       const Elf::Elf_Sym& symbol = *checked(input.elf.getRelocationSymbol(relocation, input.symbols));
-      const int64_t place = offset + static_cast<int64_t>(relocation.r_offset);
+      const Place place{offset + static_cast<int64_t>(relocation.r_offset), relocation.getType(false)};
       if (symbol.isExternal())
         by_name_.push_back({place, checked(symbol.getName(input.names)).str(), relocation.r_addend});
       else
@@ -95,19 +122,23 @@ class Linker {
 
   int64_t address_of(const std::string& name) {
     if (const auto found = addresses_.find(name); found != addresses_.end()) return found->second;
-    // jmp *2(%rip), padding, and the 8 bytes that it jumps through.
-    constexpr uint8_t kStub[16] = {0xff, 0x25, 2, 0, 0, 0, 0xcc, 0xcc};
-    const int64_t stub = append(kStub, sizeof kStub);
+    // A jump through the last 8 bytes: `jmp *2(%rip)` and padding, or `ldr x16, .+8; br x16`.
+    constexpr uint8_t kX86Stub[16] = {0xff, 0x25, 2, 0, 0, 0, 0xcc, 0xcc};
+    constexpr uint8_t kAArch64Stub[16] = {0x50, 0, 0, 0x58, 0, 2, 0x1f, 0xd6};
+    const int64_t stub = append(is_aarch64_ ? kAArch64Stub : kX86Stub, sizeof kX86Stub);
     image_.imports.push_back({name, stub + 8});
     return addresses_[name] = stub;
   }
 
-  void patch(int64_t place, int64_t target) {
-    const auto distance = static_cast<int32_t>(target - place);
-    std::memcpy(&image_.bytes[place], &distance, sizeof distance);
+  void patch(Place place, int64_t target) {
+    uint32_t word = 0;
+    std::memcpy(&word, &image_.bytes[place.offset], sizeof word);
+    word |= relocated_bits(place.type, place.offset, target);
+    std::memcpy(&image_.bytes[place.offset], &word, sizeof word);
   }
 
   CodeImage image_;
+  bool is_aarch64_ = false;
   std::unordered_map<const std::string*, Input> inputs_;
   std::unordered_map<std::string, int64_t> addresses_;
   std::vector<Reference> by_name_;

@@ -21,8 +21,8 @@ LLD_HAS_DRIVER(elf)
   extern "C" void LLVMInitialize##T##Target() {}        \
   extern "C" void LLVMInitialize##T##TargetMC() {}      \
   extern "C" void LLVMInitialize##T##AsmPrinter() {}
-TREADLE_NO_PARSER(X86) TREADLE_NO_PARSER(AMDGPU)
-TREADLE_NO_TARGET(AArch64) TREADLE_NO_TARGET(ARM) TREADLE_NO_TARGET(AVR) TREADLE_NO_TARGET(BPF)
+TREADLE_NO_PARSER(X86) TREADLE_NO_PARSER(AArch64) TREADLE_NO_PARSER(AMDGPU)
+TREADLE_NO_TARGET(ARM) TREADLE_NO_TARGET(AVR) TREADLE_NO_TARGET(BPF)
 TREADLE_NO_TARGET(Hexagon) TREADLE_NO_TARGET(Lanai) TREADLE_NO_TARGET(LoongArch) TREADLE_NO_TARGET(M68k)
 TREADLE_NO_TARGET(Mips) TREADLE_NO_TARGET(MSP430) TREADLE_NO_TARGET(PowerPC) TREADLE_NO_TARGET(RISCV)
 TREADLE_NO_TARGET(Sparc) TREADLE_NO_TARGET(SPIRV) TREADLE_NO_TARGET(SystemZ) TREADLE_NO_TARGET(VE)
@@ -65,7 +65,7 @@ class TemporaryFolder {
 
 std::string link_elf(std::span<const std::string> inputs, std::span<const std::string> options) {
   // So that lld finds them started, and leaves LLVM's list of targets alone.
-  for (const char* triple : {"nvptx64", "amdgcn"}) find_target(llvm::Triple(triple));
+  for (const char* triple : {"aarch64", "nvptx64", "amdgcn"}) find_target(llvm::Triple(triple));
 
   const TemporaryFolder folder;
   std::vector<std::string> words{"ld.lld", "--threads=1", "-o", folder.file("output")};

@@ -15,18 +15,35 @@
 namespace treadle {
 namespace {
 
-constexpr const char* kRuntimeLibraries[] = {"libstdc++.so.6", "libgcc_s.so.1", "libm.so.6", "libc.so.6",
-                                             "ld-linux-x86-64.so.2"};
+namespace fs = std::filesystem;
 
-// The build makes it from library/exported_program.cc, and puts it beside libtreadle.so.
-std::string runtime_object() {
+struct Architecture {
+  const char* name;
+  Elf64_Half machine;
+  const char* loader;
+  const char* libraries;  // Where its C and C++ runtimes are, unless they are this process's.
+};
+
+constexpr Architecture kX86{"x86_64", EM_X86_64, "ld-linux-x86-64.so.2"};
+constexpr Architecture kAArch64{"aarch64", EM_AARCH64, "ld-linux-aarch64.so.1", "/usr/aarch64-linux-gnu/lib"};
+
+// The build makes it from src/exported/, and puts it beside libtreadle.so.
+std::string runtime_object(const Architecture& architecture) {
   Dl_info own{};
-  dladdr(kRuntimeLibraries, &own);
-  return read_file(std::filesystem::path(own.dli_fname).replace_filename("treadle-export-x86_64.o"));
+  dladdr(&kX86, &own);
+  const fs::path path = fs::path(own.dli_fname).replace_filename(fmt::format("treadle-export-{}.o", architecture.name));
+  if (&architecture == &kAArch64 && !fs::exists(path))
+    throw Unsupported("this build has no runtime for AArch64; `make aarch64` adds it to the package");
+  return read_file(path);
 }
 
-// The ones that this process has loaded, so that exporting needs no development packages.
-std::string path_of_library(const char* name) {
+// For the host, those that this process has loaded, so that exporting needs no development packages.
+std::string path_of_library(const char* name, const Architecture& architecture) {
+  if (architecture.libraries) {
+    const fs::path path = fs::path(architecture.libraries) / name;
+    if (!fs::exists(path)) throw ResourceExhausted("exporting needs {}; install libstdc++6-arm64-cross", path.native());
+    return path;
+  }
   const link_map* map = nullptr;
   void* library = dlopen(name, RTLD_LAZY);
   if (!library || dlinfo(library, RTLD_DI_LINKMAP, &map) != 0)
@@ -35,7 +52,7 @@ std::string path_of_library(const char* name) {
 }
 
 // An object file with nothing but the section "treadle_program".
-std::string data_object(std::string_view bytes) {
+std::string data_object(std::string_view bytes, const Architecture& architecture) {
   constexpr char kNames[24] = "\0treadle_program\0.names";
   struct Front {
     Elf64_Ehdr header;
@@ -44,7 +61,7 @@ std::string data_object(std::string_view bytes) {
   } front{};
   front.header = {.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
                   .e_type = ET_REL,
-                  .e_machine = EM_X86_64,
+                  .e_machine = architecture.machine,
                   .e_version = EV_CURRENT,
                   .e_shoff = offsetof(Front, none),
                   .e_ehsize = sizeof(Elf64_Ehdr),
@@ -76,7 +93,7 @@ void check_can_stand_alone(const Executable& executable) {
 }  // namespace
 
 LibraryNames::LibraryNames(const std::string& library_path) {
-  std::filesystem::path path(library_path);
+  fs::path path(library_path);
   file = path.filename();
   prefix = file.substr(0, file.find('.'));
   if (prefix.starts_with("lib")) prefix.erase(0, 3);
@@ -87,7 +104,7 @@ LibraryNames::LibraryNames(const std::string& library_path) {
   std::ranges::replace_if(prefix, [](unsigned char letter) { return !std::isalnum(letter); }, '_');
 }
 
-std::string link_library(const Executable& executable, const LibraryNames& names) {
+std::string link_library(const Executable& executable, std::string_view cpu, const LibraryNames& names) {
   // Code reaches its data by 32-bit offsets, and the program lies between the two.
   constexpr size_t kMostBytes = 2'000'000'000;
   check_can_stand_alone(executable);
@@ -113,8 +130,11 @@ std::string link_library(const Executable& executable, const LibraryNames& names
                                    "start-stop-visibility=hidden",
                                    "--wrap=__cxa_atexit",
                                    "--as-needed"};
-  std::ranges::transform(kRuntimeLibraries, std::back_inserter(options), path_of_library);
-  return link_elf(std::array{runtime_object(), data_object(program), script}, options);
+  const Architecture& architecture = cpu == "aarch64" ? kAArch64 : kX86;
+  const std::array inputs{runtime_object(architecture), data_object(program, architecture), script};
+  for (const char* library : {"libstdc++.so.6", "libgcc_s.so.1", "libm.so.6", "libc.so.6", architecture.loader})
+    options.push_back(path_of_library(library, architecture));
+  return link_elf(inputs, options);
 }
 
 }  // namespace treadle

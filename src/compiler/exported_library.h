@@ -13,7 +13,8 @@ struct LibraryNames {
   std::string file, prefix, header_path;
 };
 
-std::string link_library(const Executable& executable, const LibraryNames& names);
+// `cpu` is the setting of that name.
+std::string link_library(const Executable& executable, std::string_view cpu, const LibraryNames& names);
 std::string c_header(const Signature& signature, const LibraryNames& names);
 
 }  // namespace treadle
