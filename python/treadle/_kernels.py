@@ -15,6 +15,10 @@ def launch_sizes(sizes: Sizes) -> np.ndarray:
     return np.array([operator.index(size) for size in np.atleast_1d(sizes)], np.int64)
 
 
+def shape_of(array: Any) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(array.shape, array.dtype)  # type: ignore[no-untyped-call]
+
+
 def call_kernel(
     target: str,
     arrays: Sequence[Any],
@@ -25,7 +29,7 @@ def call_kernel(
 ) -> Any:
     """The kernel gets `arrays`, and then each output that is not one of them. Under vmap it is launched in a loop."""
     outputs, structure = jax.tree.flatten(out_shape)
-    outputs = [jax.ShapeDtypeStruct(output.shape, output.dtype) for output in outputs]
+    outputs = [shape_of(output) for output in outputs]
     operands, aliases = list(arrays), dict(input_output_aliases)
     for position, output in enumerate(outputs):
         if zeroed_outputs and position not in aliases.values():

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from treadle._kernels import Sizes, call_kernel, launch_sizes
+from treadle._kernels import Sizes, call_kernel, launch_sizes, shape_of
 
 # Treadle makes its own schedule.
 _TUNING_HINTS = "num_warps", "num_stages", "num_ctas", "maxnreg"
@@ -33,7 +33,7 @@ def triton_call(
         kernel: An `@triton.jit` function; or Triton IR, as text or as the path of a `.ttir` file.
         grid: Up to three sizes, or a function from the arguments by name to those.
         out_shape: Anything with a shape and a dtype, or a tree of such.
-        input_output_aliases: From positions in `args` to the outputs that they become. Those get no pointer of their own.
+        input_output_aliases: From positions in `args` to the outputs that they become, which get no other pointer.
         zeroed_outputs: Whether the other outputs start as zeros. If not, the kernel must write all of them.
         descriptors: The block shape for each parameter that takes a tensor descriptor of its array, not a pointer.
         debug: Whether `tl.device_assert` is kept.
@@ -54,8 +54,7 @@ def triton_call(
         scalars = {str(i): arg for i, arg in enumerate(args) if i not in positions} | constants
     else:
         outputs = [output for i, output in enumerate(jax.tree.leaves(out_shape)) if i not in aliases.values()]
-        pointers = [jax.ShapeDtypeStruct(output.shape, output.dtype) for output in outputs]
-        function, named = _bind(kernel, [*args, *pointers], constants)
+        function, named = _bind(kernel, [*args, *map(shape_of, outputs)], constants)
         source, scalars = _to_ir(function, named, descriptors or {}, debug)
         name = _entry_name(source)
     return call_kernel(

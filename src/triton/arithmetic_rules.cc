@@ -164,8 +164,7 @@ Id clamp(const Site& site) {
   return builder.library("fmin", {builder.library("fmax", {site.number(0), site.number(1)}), site.number(2)});
 }
 
-Id call_library(const Site& site, std::string_view name) {
-  const Ids operands = site.numbers();
+Id call_library(const Site& site, std::string_view name, const Ids& operands) {
   site.builder.require(kernel::math::library_arity(name) == std::ssize(operands), "{} takes {} operands, not {}", name,
                        kernel::math::library_arity(name), operands.size());
   return site.builder.library(name, operands);
@@ -187,9 +186,7 @@ Id external_function(const Site& site) {
   // Some take or give integers, as powi and isnan do.
   Ids operands = site.numbers();
   for (Id& operand : operands) operand = builder.convert(operand, builder.element(site.number(0)));
-  site.builder.require(kernel::math::library_arity(name) == std::ssize(operands), "{} takes {} operands, not {}",
-                       symbol, kernel::math::library_arity(name), operands.size());
-  return builder.convert(builder.library(name, operands), site.declared().element);
+  return builder.convert(call_library(site, name, operands), site.declared().element);
 }
 
 // Launches never overlap, so the instructions that let them do nothing.
@@ -210,8 +207,8 @@ Rules arithmetic_rules() {
       {"arith.remui", [](S site) { return on_unsigned(site, Remainder); }},
       {"arith.maxui", [](S site) { return on_unsigned(site, Maximum); }},
       {"arith.minui", [](S site) { return on_unsigned(site, Minimum); }},
-      {"arith.maxnumf", [](S site) { return call_library(site, "fmax"); }},
-      {"arith.minnumf", [](S site) { return call_library(site, "fmin"); }},
+      {"arith.maxnumf", [](S site) { return call_library(site, "fmax", site.numbers()); }},
+      {"arith.minnumf", [](S site) { return call_library(site, "fmin", site.numbers()); }},
       {"arith.cmpi", compare_integers},
       {"arith.cmpf", compare_floats},
       {"arith.select", select},
@@ -226,8 +223,8 @@ Rules arithmetic_rules() {
       {"arith.fptosi", convert},
       {"arith.fptoui", float_to_unsigned},
       {"arith.bitcast", bitcast},
-      {"math.exp2", [](S site) { return call_library(site, "exp2"); }},
-      {"math.log2", [](S site) { return call_library(site, "log2"); }},
+      {"math.exp2", [](S site) { return call_library(site, "exp2", site.numbers()); }},
+      {"math.log2", [](S site) { return call_library(site, "log2", site.numbers()); }},
       {"tt.bitcast", bitcast},
       {"tt.fp_to_fp", float_to_float},
       {"tt.mulhiui", high_half},

@@ -31,7 +31,7 @@ Ids Builder::add(Op op, const std::vector<TensorType>& types) {
   if (program_.ops.size() > kMostOps)
     throw ResourceExhausted(location, "with its calls inlined, it has more than {} ops", kMostOps);
   const bool is_arithmetic = op.kind == Kind::Constant || op.kind == Kind::Apply || op.kind == Kind::Library;
-  if (is_in_combiner_ && !(is_arithmetic && types[0].rank() == 0))
+  if (is_in_combiner_ && (!is_arithmetic || types[0].rank() > 0))
     throw Unsupported(location, "the function of a reduction or scan may only do arithmetic on scalars");
   op.location = location;
   Op& added = program_.ops.emplace_back(std::move(op));

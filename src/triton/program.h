@@ -74,7 +74,7 @@ struct Program {
   std::deque<Op> ops;                  // Of all blocks.
 
   Program() = default;
-  Program(Program&&) = default;
+  Program(Program&&) noexcept = default;  // A copy would point into the original.
 };
 
 }  // namespace treadle::triton

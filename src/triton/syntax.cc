@@ -95,7 +95,7 @@ class Parser {
   }
 
   void close_type() {
-    if (scanner_.at(",") && scanner_.rest().substr(0, 3) == ", #")
+    if (scanner_.at(", #"))
       throw Unsupported(scanner_.location(), "this is TritonGPU IR, with layouts; give the stage before it, 'ttir'");
     if (scanner_.consume(",")) scanner_.integer();  // An address space.
     scanner_.expect(">");

@@ -1,4 +1,4 @@
-"""Triton kernels, through Triton's own front end, against NumPy. test_triton_ir.py has the tests that need no Triton."""
+"""Triton kernels, through Triton's own front end, against NumPy. test_triton_ir.py needs no Triton."""
 
 from functools import partial
 from pathlib import Path
@@ -405,6 +405,40 @@ def test_conversions(launch):
     assert_array_equal(unsigned, (x.view(np.uint32) >> 3) // 7)
 
 
+@triton.jit(noinline=True)
+def sign_of(number):
+    if number < 0:
+        return -1
+    return 1
+
+
+@triton.jit
+def assorted(x, flags, count, out, negated):
+    tl.extra.cuda.gdc_wait()
+    at = tl.arange(0, 16)
+    v, flag = tl.load(x + at, volatile=True), tl.load(flags + at)
+    counted = tl.zeros((16,), tl.int64)
+    for i in range(count, 0, -3):
+        counted = counted * 2 + i
+    results = counted, tl.umulhi(v.to(tl.uint64), (v * 3).to(tl.uint64)), v // -7, v % (at + 1), v >> at
+    results += tl.load(tl.where(flag, x + at, x + 15 - at)), tl.load(x + 3 + 0 * at, flag, -1), tl.flip(v, 0)
+    results += v - tl.sum(v[None, :], 1, keep_dims=True).reshape(1), v * sign_of(tl.min(v)), (v > 0) + flag
+    results += tl.clamp(v.to(tl.float64), -50.0, 9.0), tl.load(x + (at + 250).to(tl.uint8), at >= 6, 0)
+    for i in tl.static_range(len(results)):
+        tl.store(out + i * 16 + at, results[i])
+    tl.store(negated + at, ~flag)
+
+
+def test_assorted_integer_ops(launch):
+    v, flag, at = (normal(16) * 1000).astype(np.int64), normal(16, 1)[:, 0] > 0, np.arange(16)
+    out, negated = launch(assorted, 1, (shaped(13, 16, dtype=np.int64), flag), v, flag, 7)
+    high = np.array([(int(e) % 2**64) * (3 * int(e) % 2**64) >> 64 for e in v], np.uint64).view(np.int64)
+    expected = [np.full(16, (7 * 2 + 4) * 2 + 1), high, (v / -7).astype(int), np.fmod(v, at + 1), v >> at]
+    expected += [np.where(flag, v, v[::-1]), np.where(flag, v[3], -1), v[::-1], v - v.sum(), -v, (v > 0) ^ flag]
+    assert_array_equal(out, [*expected, v.clip(-50, 9), np.pad(v[:10], (6, 0))])
+    assert_array_equal(negated, ~flag)
+
+
 @triton.jit
 def block_scaled(a, a_scales, b, b_scales, out):
     i, two = tl.arange(0, 16), tl.arange(0, 2)
@@ -472,6 +506,15 @@ def test_assertions(launch):
     assert_array_equal(launch(positive_only, 4, x, abs(x), debug=True), abs(x))
     with pytest.raises(Exception, match=r'program \(2, 0, 0\) fails the assertion "x is positive" at .*test_triton.py'):
         launch(positive_only, 4, x, x, debug=True)
+
+
+@pytest.mark.parametrize("features", ["-avx512f", "-avx512f,-avx2,-avx,-fma,-f16c"])
+def test_narrower_vectors(features):
+    a, b = normal(37, 50, dtype=np.float16), normal(50, 45, dtype=np.float16)
+    call = partial(treadle.triton_call, kernel=wrapped_matmul, grid=4, out_shape=shaped(37, 45))
+    options = {"treadle_target_features": features}
+    out = jax.jit(lambda a, b: call(a, b, 37, 45, 50, 45, 1), compiler_options=options)(a, b)
+    assert_allclose(out, a.astype(f32) @ b.astype(f32), atol=1e-4)
 
 
 def test_wrong_arguments():

@@ -1,6 +1,7 @@
 """Kernels given as Triton IR, which need no Triton: how they are called, verified and checked."""
 
 import json
+from functools import partial
 
 import jax
 import numpy as np
@@ -41,7 +42,8 @@ func.func @main(%x: tensor<16xf32>) -> (tensor<16xf32>, tensor<16xf32>) {{
   %amount = stablehlo.constant dense<3.0> : tensor<f32>
   %y = enzymexla_tt_ext.call @outer::@inner::@shift clusters in (%one, %one, %one) blocks in (%two, %one, %one)
       (%x, %amount, %x) {{output_operand_aliases = [#stablehlo.output_operand_alias<output_tuple_indices = [],
-      operand_index = 2, operand_tuple_indices = []>]}} : (tensor<16xf32>, tensor<f32>, tensor<16xf32>) -> tensor<16xf32>
+      operand_index = 2, operand_tuple_indices = []>]}}
+      : (tensor<16xf32>, tensor<f32>, tensor<16xf32>) -> tensor<16xf32>
   return %y, %x : tensor<16xf32>, tensor<16xf32>
 }}
 """
@@ -77,8 +79,7 @@ def test_file_from_jax(tmp_path):
 def test_sharded_operands_are_gathered():
     mesh = jax.sharding.Mesh(jax.devices()[:4], ("d",))
     x = jax.device_put(X, jax.NamedSharding(mesh, jax.P("d")))
-    shift = lambda x, grid: treadle.triton_call(x, 1.0, kernel=KERNEL, grid=grid, out_shape=x)
-    assert_array_equal(jax.jit(lambda x: shift(x, 2))(x), X + 1)
+    assert_array_equal(jax.jit(lambda x: treadle.triton_call(x, 1.0, kernel=KERNEL, grid=2, out_shape=x))(x), X + 1)
 
 
 def test_checking_names_the_program_and_the_access(cli):
@@ -122,10 +123,36 @@ def test_damaged_kernels_give_errors():
     for _ in range(60):
         damaged = words.copy()
         damaged[random.integers(8, len(words))] = random.choice(["", *words])
-        call = jax.jit(lambda x, text=" ".join(damaged): treadle.triton_call(x, 1, kernel=text, grid=2, out_shape=x))  # noqa: B008
+        call = jax.jit(partial(treadle.triton_call, kernel=" ".join(damaged), grid=2, out_shape=X, amount=1))
         try:
             call.lower(X).compile()
         except jax.errors.JaxRuntimeError as error:
             assert "kernel @shift: " in str(error)
             refused += 1
     assert refused > 10
+
+
+def test_ctrl_c_stops_a_spin_lock(python):
+    script = '''
+import os, signal, threading, jax, numpy as np, treadle
+kernel = """
+tt.func public @wait(%lock: !tt.ptr<i32>) {
+  %one = arith.constant 1 : i32
+  scf.while : () -> () {
+    %found = tt.atomic_cas acq_rel, gpu, %lock, %one, %one : (!tt.ptr<i32>, i32, i32) -> i32
+    %goes_on = arith.cmpi ne, %found, %one : i32
+    scf.condition(%goes_on)
+  } do {
+    scf.yield
+  }
+  tt.return
+}"""
+call = jax.jit(lambda: treadle.triton_call(kernel=kernel, grid=4, out_shape=np.int32(0), zeroed_outputs=True))
+endless = call.lower().compile()
+try:
+    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    endless().block_until_ready()
+except KeyboardInterrupt:
+    print(jax.numpy.arange(3) * 2)
+'''
+    assert python(script) == "[0 2 4]"
