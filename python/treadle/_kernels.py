@@ -1,14 +1,19 @@
 """Puts a user's kernel into a JAX program, as the custom call that support/user_kernel.h describes."""
 
 import operator
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend import source_info_util
 
 Sizes = int | Sequence[int]
+
+# So that an error names the line that called the kernel.
+source_info_util.register_exclusion(os.path.dirname(__file__) + os.sep)
 
 
 def launch_sizes(sizes: Sizes) -> np.ndarray:

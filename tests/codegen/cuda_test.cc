@@ -82,9 +82,9 @@ TEST(DeviceLibraries, OneServesManyKernelsAndThreads) {
       ret i32 %sum
     })");
   const int64_t count = kKernelsPerRound * number_from_environment("TREADLE_TEST_ROUNDS", 2);
-  std::vector<std::jthread> threads;
+  std::array<std::jthread, kThreads> threads;
   for (int first = 0; first < kThreads; ++first) {
-    threads.emplace_back([&, first] {
+    threads[first] = std::jthread([&, first] {
       for (int number = first; number < count; number += kThreads) {
         const int expected = 10000 * (1 + number % 2) + number;
         EXPECT_EQ(look_up(library, kTargets[number % std::size(kTargets)], number).value_or(expected), expected);

@@ -227,6 +227,17 @@ def test_threads_become_vector_loops_on_the_cpu(cli):
     assert any("call" in line and "x float> @treadle___nv_sinf_x" in line for line in text.splitlines())
 
 
+def test_guards_hold_at_ragged_edges():
+    """Vectors whose lanes are all inside take a path without masks, and the others one with."""
+    source = """__global__ void blur(const float* u, int rows, int columns, float* out) {
+      int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y, i = y * columns + x;
+      if (x > 0 && x < columns - 1 && y > 0 && y < rows - 1) out[i] = u[i - columns] + u[i - 1] + u[i + columns + 1];
+    }"""
+    u = normal(13, 150)
+    out = run("cpu", "blur", u, *u.shape, source=source, grid=(5, 4), block=(32, 4), out_shape=u, zeroed_outputs=True)
+    assert_array_equal(out, np.pad(u[:-2, 1:-1] + u[1:-1, :-2] + u[2:, 2:], 1))
+
+
 def llvm_kernel(body="", attributes="", header=""):
     return f"""{header}
         define ptx_kernel void @k(ptr %out) {attributes} {{
@@ -257,7 +268,8 @@ def llvm_kernel(body="", attributes="", header=""):
 )
 def test_errors_name_the_kernel_and_the_cause(name, changes, cause):
     keywords = {key: value for key, value in changes.items() if key != "args"}
-    with pytest.raises(jax.errors.JaxRuntimeError, match=f"kernel @{name}: .*{cause}"):
+    place = "" if "cluster" in cause else r"test_cuda\.py:\d+: "
+    with pytest.raises(jax.errors.JaxRuntimeError, match=f"{place}kernel @{name}: .*{cause}"):
         run("cpu", name, *changes.get("args", []), out_shape=shaped(1), **keywords)
 
 

@@ -6,6 +6,7 @@
 
 #include <bit>
 
+#include "codegen/cuda/full_masks.h"
 #include "codegen/cuda/prepared_module.h"
 #include "codegen/gpu/accesses.h"
 #include "codegen/gpu/host_thread.h"
@@ -31,15 +32,19 @@ void forget_alignments(llvm::Function& function) {
 
 class SweepBuilder {
  public:
-  SweepBuilder(const HostThread& thread, const gpu::Kernel& kernel)
-      : thread_(thread), kernel_(kernel), context_(thread.step->getContext()), ir_(context_) {}
+  SweepBuilder(const HostThread& thread, const gpu::Kernel& kernel, int vector_bytes)
+      : thread_(thread),
+        kernel_(kernel),
+        vector_bytes_(vector_bytes),
+        context_(thread.step->getContext()),
+        ir_(context_) {}
 
   // A gpu::Sweep, with a nest of loops for each point.
-  llvm::Function& build(int vector_bytes) {
+  llvm::Function& build() {
     auto* type = llvm::FunctionType::get(ir_.getVoidTy(), {ir_.getPtrTy(), ir_.getInt32Ty(), ir_.getInt32Ty()}, false);
     sweep_ = llvm::Function::Create(type, llvm::Function::InternalLinkage, "sweep", thread_.step->getParent());
     sweep_->setDoesNotThrow();
-    sweep_->addFnAttr("prefer-vector-width", std::to_string(8 * vector_bytes));
+    sweep_->addFnAttr("prefer-vector-width", std::to_string(8 * vector_bytes_));
     llvm::BasicBlock *entry = new_block(), *done = new_block();
     ir_.SetInsertPoint(entry);
     copy_block();
@@ -123,15 +128,22 @@ class SweepBuilder {
       for (llvm::Instruction& instruction : block)
         if (instruction.mayReadOrWriteMemory() && !instruction.isAtomic())
           instruction.setMetadata(llvm::LLVMContext::MD_access_group, group);
+    const auto hint = [&](const char* name, llvm::Metadata* value) {
+      return llvm::MDNode::get(context_, {llvm::MDString::get(context_, name), value});
+    };
+    // With the loads of several vectors ahead of their stores, fewer wait for a store to the same place in another
+    // page.
+    const int64_t vectors = std::clamp<int64_t>(std::bit_floor<uint64_t>(4 * kernel_.threads[0] / vector_bytes_), 1, 4);
     llvm::MDNode* hints = llvm::MDNode::getDistinct(
-        context_,
-        {nullptr, llvm::MDNode::get(context_, {llvm::MDString::get(context_, "llvm.loop.parallel_accesses"), group})});
+        context_, {nullptr, hint("llvm.loop.parallel_accesses", group),
+                   hint("llvm.loop.interleave.count", llvm::ConstantAsMetadata::get(ir_.getInt32(vectors)))});
     hints->replaceOperandWith(0, hints);
     innermost->setMetadata(llvm::LLVMContext::MD_loop, hints);
   }
 
   const HostThread& thread_;
   const gpu::Kernel& kernel_;
+  int vector_bytes_;
   llvm::LLVMContext& context_;
   llvm::IRBuilder<> ir_;
   llvm::Function* sweep_ = nullptr;
@@ -182,13 +194,14 @@ void emit_for_cpu(llvm::Module& module, std::string_view bitcode, const std::str
   back_end.adopt(own);
   forget_alignments(*prepared.entry);
   const HostThread thread = make_host_thread(*prepared.entry, prepared.kernel, kDialect, HostMode::Sweep);
-  llvm::Function& sweep = SweepBuilder(thread, prepared.kernel).build(back_end.features().vector_bytes);
+  llvm::Function& sweep = SweepBuilder(thread, prepared.kernel, back_end.features().vector_bytes).build();
   thread.step->setName("step");
   thread.step->setLinkage(llvm::Function::InternalLinkage);
   define_entry(own, prepared, thread, sweep);
   verify(own);
 
   back_end.optimize(own, "default<O3>");
+  for (llvm::Function& function : own) bypass_full_masks(function);
   // It has kept the forms of the math functions that the vectoriser might have chosen. The link takes those it did.
   if (llvm::GlobalVariable* kept = own.getNamedGlobal("llvm.compiler.used")) kept->eraseFromParent();
   if (llvm::Linker::linkModules(module, std::unique_ptr<llvm::Module>(&own)))

@@ -47,8 +47,8 @@ void sweep_blocks(const SweptKernel& swept, void* const* buffers, int64_t begin,
   constexpr int kWarp = 32;
   constexpr int64_t kMostJoined = 1024;  // Between looks at `stop`.
   const Kernel kernel{swept.name, swept.threads, swept.parameters, swept.shared_bytes};
-  std::vector<Parameter> parameters;
-  for (int64_t i = 0; i < swept.parameters; ++i) parameters.push_back({reinterpret_cast<uint64_t>(buffers[i])});
+  std::vector<Parameter> parameters(swept.parameters);
+  for (int64_t i = 0; i < swept.parameters; ++i) parameters[i].word = reinterpret_cast<uint64_t>(buffers[i]);
   HostBlock block(kernel, kWarp, parameters, swept.frame_bytes);
   for (int64_t index = begin; index < end && stop.load(std::memory_order_relaxed) == 0;) {
     block.move_to(index, swept.blocks);
