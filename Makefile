@@ -58,7 +58,7 @@ test-examples: package $(VENV)/examples.stamp ## Compare the examples that use o
 	$(WITH_BUILD) $(VENV)/bin/python -m pytest -q examples
 
 test-triton: package $(VENV)/triton.stamp ## Install Triton, and run the tests that need it; `make test` then has them too
-	$(WITH_BUILD) $(VENV)/bin/python -m pytest -q tests/python/test_triton.py
+	$(WITH_BUILD) $(VENV)/bin/python -m pytest -q tests/python/test_triton.py tests/python/test_docs.py -k "triton or kernels"
 
 test-wheel: wheel ## Install the wheel in a new environment and use it
 	PYTHON=$(PYTHON) scripts/check_wheel.sh dist/treadle-*.whl

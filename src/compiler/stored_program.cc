@@ -101,6 +101,7 @@ StoredProgram StoredProgram::parse(std::string_view bytes) {
       case CpuName: settings.cpu = text; break;
       case TargetFeatures: settings.target_features += text; break;
       case Strict: settings.strict = true; break;
+      case CheckKernels: settings.check_kernels = true; break;
       case HostOptions: host_options += text; break;
       case Producer: producer += text; break;
       case Code: code += text; break;
@@ -118,6 +119,7 @@ Settings StoredProgram::settings_under(const Settings& current) const {
   Settings merged = current;
   if (!current.is_given("target")) merged.target = settings.target;
   if (!current.is_given("strict")) merged.strict = settings.strict;
+  if (!current.is_given("check_kernels")) merged.check_kernels = settings.check_kernels;
   // The producer's choice of processor may be one that this machine cannot follow.
   if (!current.is_given("cpu") && !current.is_given("target_features") && producer == this_producer()) {
     merged.cpu = settings.cpu;
@@ -138,6 +140,7 @@ std::string store(const PortableProgram& portable, const Settings& settings, con
   writer.add(CpuName, settings.cpu);
   writer.add(TargetFeatures, settings.target_features);
   if (settings.strict) writer.add(Strict, "1");
+  if (settings.check_kernels) writer.add(CheckKernels, "1");
   writer.add(HostOptions, host_options);
   writer.add(Producer, this_producer());
   writer.add(Code, encode(executable));

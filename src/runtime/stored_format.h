@@ -22,6 +22,7 @@ enum class StoredField : uint32_t {
   Producer,
   Code,  // See program_codec.h.
   CpuName,
+  CheckKernels,  // Present or not.
 };
 
 class StoredWriter {

@@ -87,6 +87,8 @@ def test_checking_names_the_program_and_the_access(cli):
     message = cli("run", program, "--random-inputs", "--check-kernels", status=2)
     assert "kernel @inner::shift: program (1, 0, 0) reads out of bounds at shift.py:7" in message
     assert "byte 52 of argument 0, which has 52 bytes" in message
+    cli("compile", program, "--check-kernels", "-o", "stored")
+    assert "reads out of bounds" in cli("run", "stored", "--random-inputs", "--strict", status=2)
 
 
 @pytest.mark.parametrize(
