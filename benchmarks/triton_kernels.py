@@ -19,7 +19,7 @@ from triton.runtime.interpreter import GridExecutor
 
 import treadle
 
-ROUNDS = 40
+ROUNDS = 100
 
 
 @triton.jit

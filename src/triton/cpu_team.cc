@@ -61,8 +61,7 @@ class CpuTeam final : public Team {
 
   void reduce(const Reduction& reduction) override {
     const int64_t axis = reduction.axis, count = reduction.dims[axis];
-    // Two vectors at a time hide the latency of combining.
-    const int64_t lanes = axis == vector_axis(reduction.dims) ? std::min(count, 2 * usual_lanes()) : 1;
+    const int64_t lanes = axis == vector_axis(reduction.dims) ? std::min(count, usual_lanes()) : 1;
     const auto reduce_at = [&](const Point& point) {
       Point first = point;
       first.insert(first.begin() + axis, lanes > 1 ? builder_.lane(S32, static_cast<int>(lanes)) : number(0));
@@ -93,7 +92,8 @@ class CpuTeam final : public Team {
 
  private:
   Value number(int64_t value) { return builder_.integer(S32, value); }
-  int64_t usual_lanes() const { return builder_.machine().vector_bytes / byte_width(F32); }
+  // Two registers at a time hide latencies, and halve what is spent on masks.
+  int64_t usual_lanes() const { return 2 * builder_.machine().vector_bytes / byte_width(F32); }
 
   void nest(const Dims& dims, const Dims& steps, const Point& outer, FunctionRef<void(Point)> body) {
     if (outer.size() == dims.size()) return body(outer);

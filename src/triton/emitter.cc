@@ -97,8 +97,10 @@ class Emitter {
   void fill(const Slot& slot, Id value) {
     evaluator_.forget();
     if (const auto* local = std::get_if<Local>(&slot)) return local->set(evaluator_.at(value, {}));
-    team_.for_each(type(value).dims,
-                   [&](const Point& point) { std::get<Tile>(slot).write(point, evaluator_.at(value, point)); });
+    team_.for_each(type(value).dims, [&](const Point& point) {
+      evaluator_.split_on(evaluator_.mask_within(value), point,
+                          [&] { std::get<Tile>(slot).write(point, evaluator_.at(value, point)); });
+    });
   }
 
   Local new_local(Id scalar) {
@@ -121,8 +123,10 @@ class Emitter {
   void emit_store(const Op& op) {
     const TensorType& values = type(op.operands[2]);
     team_.for_each(values.dims, [&](const Point& point) {
-      const Value value = evaluator_.at(op.operands[2], point);
-      store_lanes(evaluator_.access(op, point, values.element), value);
+      evaluator_.split_on(op.operands[1], point, [&] {
+        const Value value = evaluator_.at(op.operands[2], point);
+        store_lanes(evaluator_.access(op, point, values.element), value);
+      });
     });
   }
 

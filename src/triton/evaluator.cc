@@ -17,14 +17,51 @@ Evaluator::Evaluator(kernel::Builder& builder, const Program& program, Team& tea
       registers_(program.types.size()),
       tiles_(program.types.size()) {}
 
-Value Evaluator::at(Id value, const Point& point) {
-  if (registers_[value]) return registers_[value];
+Value& Evaluator::known(Id value, const Point& point) {
   std::vector<kernel::Id> key{value};
   for (const Value position : point) key.push_back(position.id);
-  Value& known = known_[key];
-  if (!known || !builder_.is_visible(known))
-    known = tiles_[value] ? tiles_[value]->read(point) : compute(*program_.definitions[value], point);
-  return known;
+  return known_[key];
+}
+
+Value Evaluator::at(Id value, const Point& point) {
+  if (registers_[value]) return registers_[value];
+  Value& element = known(value, point);
+  if (!element || !builder_.is_visible(element))
+    element = tiles_[value] ? tiles_[value]->read(point) : compute(*program_.definitions[value], point);
+  return element;
+}
+
+std::optional<Id> Evaluator::mask_within(Id value) const {
+  std::unordered_set<Id> seen;
+  for (Ids pending{value}; !pending.empty();) {
+    const Id next = pending.back();
+    pending.pop_back();
+    if (registers_[next] || tiles_[next] || !seen.insert(next).second) continue;
+    const Op& op = *program_.definitions[next];
+    if (op.kind == Kind::Load) return op.operands[1];
+    if (op.kind == Kind::Apply || op.kind == Kind::Library) std::ranges::copy(op.operands, std::back_inserter(pending));
+  }
+  return std::nullopt;
+}
+
+void Evaluator::split_on(std::optional<Id> mask, const Point& point, FunctionRef<void()> body) {
+  const Value lanes = mask ? at(*mask, point) : Value();
+  if (!lanes || lanes.lanes() == 1) return body();
+  const auto emit_if = [&](Value condition, Value assumed, kernel::Odds odds) {
+    const auto emit = [&] {
+      forget();
+      known(*mask, point) = assumed;
+      body();
+      forget();
+    };
+    builder_.if_then(condition, emit, odds);
+  };
+  const Value lacks_some = builder_.any(~lanes);
+  emit_if(~lacks_some, builder_.boolean(true), kernel::Odds::Likely);
+  builder_.if_then(lacks_some, [&] {
+    emit_if(~builder_.any(lanes), builder_.boolean(false), kernel::Odds::Unknown);
+    emit_if(builder_.any(lanes), lanes, kernel::Odds::Unknown);
+  });
 }
 
 Values Evaluator::at(const Ids& values, const Point& point) {

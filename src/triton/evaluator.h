@@ -25,10 +25,16 @@ class Evaluator {
   kernel::Access access(const Op& op, const Point& point, ElementType element);
   // Applies the block of a reduction or a scan, whose scalars may be vectors here.
   Values combine(const Block& block, const Values& first, const Values& second);
+  // The mask of a load that the value's formula makes at the value's own point, if there is one.
+  std::optional<Id> mask_within(Id value) const;
+  // Where the mask is a vector, emits `body` three times: for when all its lanes are true, none is, or some are. In the
+  // first two it is a constant, so that accesses need no mask and what is computed from padding leaves the loop.
+  void split_on(std::optional<Id> mask, const Point& point, FunctionRef<void()> body);
   // To be called when memory may have changed.
   void forget() { known_.clear(); }
 
  private:
+  Value& known(Id value, const Point& point);
   Value compute(const Op& op, const Point& point);
 
   kernel::Builder& builder_;

@@ -10,8 +10,6 @@ using kernel::Builder;
 using kernel::Op;
 using kernel::Value;
 
-Value all(Value holds) { return ~holds.builder->any(~holds); }
-
 // Where `guard` is missing or true, lane i of an integer vector is first + i * step.
 struct Progression {
   Value first, step, guard;
@@ -30,7 +28,8 @@ class Progressions {
  private:
   static Progression guess(Value vector) {
     const Value first = lane_of(vector, 0), step = lane_of(vector, 1) - first;
-    return {first, step, all(equal(vector, first + vector.builder->lane(vector.element(), vector.lanes()) * step))};
+    const Value expected = first + vector.builder->lane(vector.element(), vector.lanes()) * step;
+    return {first, step, ~vector.builder->any(not_equal(vector, expected))};
   }
 
   std::optional<Progression> derive(Value vector) {
@@ -96,14 +95,7 @@ Access without_true_mask(Access access) {
   return access;
 }
 
-// Where there are no mask registers, a masked store is many times as slow as a plain one.
-void store_contiguous(const Access& access, Value value) {
-  Builder& builder = *value.builder;
-  if (!access.mask || builder.machine().has_mask_registers) return builder.store(access, value);
-  const Value is_whole = all(access.mask);
-  builder.if_then(is_whole, [&] { builder.store({access.address, access.index}, value); }, kernel::Odds::Likely);
-  builder.if_then(~is_whole, [&] { builder.if_then(builder.any(access.mask), [&] { builder.store(access, value); }); });
-}
+bool is_masked_off(const Access& access) { return access.mask && access.mask.builder->as_constant(access.mask) == 0; }
 
 }  // namespace
 
@@ -111,6 +103,7 @@ Value lane_of(Value vector, int64_t lane) { return vector.builder->shuffle({vect
 
 Value load_lanes(ElementType element, const Access& masked) {
   Builder& builder = *masked.address.builder;
+  if (is_masked_off(masked)) return builder.constant_bits(element, 0);
   const Access access = without_true_mask(masked);
   const auto load_one = [&](const Access& one) {
     const Value value = builder.load(element, {one.address, one.index, 0, one.mask ? builder.any(one.mask) : Value()});
@@ -131,13 +124,14 @@ Value load_lanes(ElementType element, const Access& masked) {
 
 void store_lanes(const Access& masked, Value value) {
   Builder& builder = *value.builder;
-  Access access = without_true_mask(masked);
+  if (is_masked_off(masked)) return;
+  const Access access = without_true_mask(masked);
   const int lanes = std::max(value.lanes(), access.mask ? access.mask.lanes() : 1);
   if (is_scalar(access))
     return builder.store({access.address, builder.splat(access.index, lanes), 0, access.mask}, value);
   const Ways ways(access, value.element());
   builder.if_then(
-      ways.is_contiguous, [&] { store_contiguous(ways.contiguous, builder.splat(value, ways.lanes)); },
+      ways.is_contiguous, [&] { builder.store(ways.contiguous, builder.splat(value, ways.lanes)); },
       kernel::Odds::Likely);
   builder.if_then(~ways.is_contiguous, [&] { builder.store(ways.scattered, value); });
 }
