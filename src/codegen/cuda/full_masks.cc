@@ -29,11 +29,17 @@ bool make_available(Value* value, llvm::Instruction& place) {
   return true;
 }
 
-void bypass(llvm::BasicBlock& head) {
+// Takes the block's masked accesses up to the first load after a store, which in an unrolled loop starts another trip.
+// Gives the rest of the block, or null if it had none.
+llvm::BasicBlock* bypass_first_trip(llvm::BasicBlock& head) {
   std::vector<llvm::Instruction*> accesses;
-  for (llvm::Instruction& instruction : head)
-    if (mask_of(instruction)) accesses.push_back(&instruction);
-  if (accesses.empty()) return;
+  auto end = head.begin();
+  for (bool has_stored = false; !end->isTerminator() && !(has_stored && end->mayReadFromMemory()); ++end) {
+    if (mask_of(*end)) accesses.push_back(&*end);
+    has_stored |= !accesses.empty() && end->mayWriteToMemory();
+  }
+  if (accesses.empty()) return nullptr;
+  llvm::BasicBlock* tail = head.splitBasicBlock(end);
   llvm::Instruction& first = *accesses.front();
   llvm::SmallSetVector<Value*, 8> masks;
   for (llvm::Instruction* access : accesses) {
@@ -41,9 +47,9 @@ void bypass(llvm::BasicBlock& head) {
     if (mask->getType() == mask_of(first)->getType() && !llvm::isa<llvm::Constant>(mask) && make_available(mask, first))
       masks.insert(mask);
   }
-  if (masks.empty()) return;
+  if (masks.empty()) return tail;
 
-  llvm::BasicBlock *masked = head.splitBasicBlock(&first), *tail = masked->splitBasicBlock(masked->getTerminator());
+  llvm::BasicBlock* masked = head.splitBasicBlock(&first);
   llvm::ValueToValueMapTy copies;
   for (Value* mask : masks) copies[mask] = llvm::Constant::getAllOnesValue(mask->getType());
   llvm::BasicBlock* plain = llvm::CloneBasicBlock(masked, copies, "", head.getParent());
@@ -53,7 +59,7 @@ void bypass(llvm::BasicBlock& head) {
   head.getTerminator()->eraseFromParent();
   llvm::IRBuilder<> ir(&head);
   ir.CreateCondBr(ir.CreateFreeze(ir.CreateAndReduce(ir.CreateAnd(masks.getArrayRef()))), plain, masked);
-  ir.SetInsertPoint(tail->getTerminator());
+  ir.SetInsertPoint(tail->begin());
   for (llvm::Instruction& value : *masked) {
     if (!value.isUsedOutsideOfBlock(masked)) continue;
     llvm::PHINode* either = ir.CreatePHI(value.getType(), 2);
@@ -61,12 +67,14 @@ void bypass(llvm::BasicBlock& head) {
     either->addIncoming(&value, masked);
     either->addIncoming(copies[&value], plain);
   }
+  return tail;
 }
 
 }  // namespace
 
 void bypass_full_masks(llvm::Function& function) {
-  for (llvm::BasicBlock* block : llvm::to_vector(llvm::make_pointer_range(function))) bypass(*block);
+  for (llvm::BasicBlock* block : llvm::to_vector(llvm::make_pointer_range(function)))
+    while (block) block = bypass_first_trip(*block);
 }
 
 }  // namespace treadle::cuda
