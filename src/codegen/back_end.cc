@@ -87,7 +87,7 @@ const llvm::Target& find_target(const llvm::Triple& triple) {
   if (triple.isAMDGCN()) std::call_once(amdgpu_started, start_amdgpu);
   std::string problem;
   const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, problem);
-  if (!target || !(triple.getArch() == llvm::Triple::x86_64 || triple.isAArch64() || triple.isGPU()))
+  if (!target || (triple.getArch() != llvm::Triple::x86_64 && !triple.isAArch64() && !triple.isGPU()))
     throw Unsupported("no code generator for {}", triple.str());
   return *target;
 }
