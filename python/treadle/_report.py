@@ -65,7 +65,8 @@ def profile(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Repor
     runs, start = 0, time.perf_counter()
     while runs < _LEAST_RUNS or time.perf_counter() - start < _LEAST_SECONDS:
         positional, named = jax.tree.map(fresh, lowered.args_info, (args, kwargs))
-        jax.block_until_ready(compiled(*positional, **named))
+        for result in jax.tree.leaves(compiled(*positional, **named)):
+            result.block_until_ready()
         runs += 1
     return _report(compiled, "times")
 
@@ -80,13 +81,15 @@ def _without_static(args: tuple[Any, ...], kwargs: dict[str, Any], infos: Any) -
     """The arguments that a compiled function takes. JAX does not say which those are, but describes each."""
     import jax
 
+    def is_described(info: Any, leaf: Any) -> bool:
+        actual = jax.typeof(leaf)
+        return bool(info.shape == actual.shape and info.dtype == actual.dtype)
+
     def fits(info: Any, arg: Any) -> bool:
         try:
-            leaves = jax.tree.structure(info).flatten_up_to(arg)
-            types = [jax.typeof(leaf) for leaf in leaves]
+            return bool(jax.tree.all(jax.tree.map(is_described, info, arg)))
         except (TypeError, ValueError):
             return False
-        return all((a.shape, a.dtype) == (b.shape, b.dtype) for a, b in zip(jax.tree.leaves(info), types))
 
     positional, named = infos
     choices = [chosen for chosen in itertools.combinations(args, len(positional)) if all(map(fits, positional, chosen))]

@@ -1,28 +1,24 @@
-// The warps take strips of the result in turn. A warp's lanes are four quarters for each of 8 or 16 lines, which are
-// rows of a and columns of b. An instruction sums over its depth in any order, so each quarter takes 8 bytes that lie
-// together.
+// The warps take strips of the result in turn.
 #include "triton/matrix_cores.h"
+
+#include "kernel/matrix_layout.h"
 
 namespace treadle::triton {
 namespace {
 
 using enum ElementType;
 
-constexpr int64_t kRows = 16, kDepthBytes = 32;  // Of one instruction.
-constexpr int64_t kMostInStrip = 4;              // Instructions that share what they read of b.
+constexpr int64_t kRows = kernel::MatrixLayout::kRows, kDepthBytes = kernel::MatrixLayout::kDepthBytes;
+constexpr int64_t kMostInStrip = 4;  // Instructions that share what they read of b.
 
 class Warp {
  public:
   Warp(kernel::Builder& builder, const Product& product)
       : builder_(builder),
         product_(product),
-        is_nvidia_(builder.machine().gpu->vendor == kernel::Gpu::Vendor::Nvidia),
+        layout_(builder),
         last_(product.result.type.dims.size() - 1),
-        width_(byte_width(product.a.type.element)) {
-    const Value lane = builder.argument(kernel::Argument::Thread) & (builder.machine().gpu->warp - 1);
-    line_ = is_nvidia_ ? lane >> 2 : lane & 15;
-    quarter_ = is_nvidia_ ? lane & 3 : lane >> 4;
-  }
+        width_(byte_width(product.a.type.element)) {}
 
   // The strip of `count` instructions down from `corner`.
   void multiply(const Point& corner, int64_t count) {
@@ -34,11 +30,10 @@ class Warp {
     }
     const Value zero = builder_.integer(S32, 0);
     builder_.for_range(zero, zero + product_.a.type.dims[last_], kDepthBytes / width_, [&](Value first) {
-      const Value k = first + quarter_ * (8 / width_), b = words_of_column(corner, k);
+      const Value k = first + layout_.quarter() * (8 / width_), b = words_of_column(corner, k);
       for (int64_t i = 0; i < count; ++i) {
-        Value a = words_of_row(corner, i * kRows, k);
-        if (is_nvidia_) a = builder_.shuffle({a, words_of_row(corner, i * kRows + 8, k)}, {0, 2, 1, 3});
-        sums[i].set(builder_.matrix(product_.a.type.element, product_.b.type.element, a, b, sums[i].get()));
+        const Value a = layout_.rows([&](Value row) { return words_of_row(corner, row + i * kRows, k); });
+        sums[i].set(layout_.multiply(product_.a.type.element, product_.b.type.element, a, b, sums[i].get()));
       }
     });
     for (int64_t i = 0; i < count; ++i)
@@ -55,20 +50,19 @@ class Warp {
 
   Point place_of_sum(const Point& corner, int64_t instruction, int lane) const {
     const Value row = corner[last_ - 1] + instruction * kRows, column = corner[last_];
-    if (is_nvidia_) return at(corner, row + line_ + lane / 2 * 8, column + quarter_ * 2 + lane % 2);
-    return at(corner, row + quarter_ * 4 + lane, column + line_);
+    return at(corner, row + layout_.row_of_sum(lane), column + layout_.column_of_sum(lane));
   }
 
-  Value words_of_row(const Point& corner, int64_t row, Value k) {
+  Value words_of_row(const Point& corner, Value row, Value k) {
     const Tile& a = product_.a;
-    const Value position = a.start + flatten(builder_, at(corner, corner[last_ - 1] + line_ + row, k), a.type.dims);
+    const Value position = a.start + flatten(builder_, at(corner, corner[last_ - 1] + row, k), a.type.dims);
     return builder_.load(U32, {a.address, (position >> (width_ == 1 ? 3 : 2)) * 2}, 2);
   }
 
   Value words_of_column(const Point& corner, Value k) {
     Values words(2, builder_.integer(U32, 0));
     for (int64_t byte = 0; byte < 8; byte += width_) {
-      const Value element = product_.b.read(at(corner, k + byte / width_, corner[last_] + line_));
+      const Value element = product_.b.read(at(corner, k + byte / width_, corner[last_] + layout_.line()));
       words[byte / 4] = words[byte / 4] | convert(element, U32) << byte % 4 * 8;
     }
     return builder_.shuffle(words, {0, 1});
@@ -76,10 +70,9 @@ class Warp {
 
   kernel::Builder& builder_;
   const Product& product_;
-  bool is_nvidia_;
+  kernel::MatrixLayout layout_;
   size_t last_;
   int64_t width_;
-  Value line_, quarter_;
 };
 
 }  // namespace

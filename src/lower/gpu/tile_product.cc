@@ -20,19 +20,18 @@ ProductTypes::ProductTypes(ElementType stored_lhs, ElementType stored_rhs, Eleme
 TileProduct::TileProduct(GpuKernel& kernel, const Shape& shape, const ProductTypes& types, int64_t depth)
     : kernel_(kernel),
       builder_(kernel.builder),
+      layout_(kernel.builder),
       types_(types),
       lhs_(kernel, types.lhs, shape.rows, depth),
       rhs_(kernel, types.rhs, shape.columns, depth) {
   const int warps_across = kWarpsPerTile / shape.warps_down;
   const int rows = shape.rows / shape.warps_down, columns = shape.columns / warps_across;
-  const auto [warp, lane] = quotient_and_remainder(kernel.thread(), kernel.gpu().warp);
+  const kernel::Value warp = quotient_and_remainder(kernel.thread(), kernel.gpu().warp).first;
   const auto [down, across] = quotient_and_remainder(warp, warps_across);
   first_row_ = down * rows;
   first_column_ = across * columns;
-  std::tie(line_, quarter_) = quotient_and_remainder(lane, is_nvidia() ? 4 : lines());
-  if (!is_nvidia()) std::swap(line_, quarter_);
 
-  sums_.resize(rows / lines());
+  sums_.resize(rows / layout_.lines());
   for (std::vector<kernel::Local>& row : sums_)
     for (int j = 0; j < columns / 4; ++j) row.push_back(builder_.local(builder_.constant_bits(types.result, 0)));
 }
@@ -51,24 +50,22 @@ void TileProduct::multiply() {
                        [&](kernel::Value byte) { multiply_elements(byte); });
 }
 
-// An instruction sums over its depth in any order, so each quarter may take 8 bytes that lie together.
 void TileProduct::multiply_on_matrix_cores(int64_t byte) {
-  const auto fragment = [&](const Panel& panel, kernel::Value line) {
-    return panel.read(ElementType::U32, 2, line, quarter_ * 8 + byte);
+  const int run = layout_.run(), lines = layout_.lines();
+  const auto words = [&](const Panel& panel, kernel::Value line) {
+    return panel.read(ElementType::U32, 2, line, layout_.quarter() * 8 + byte);
   };
   kernel::Values right;
-  for (int j = 0; j < column_count(); j += run())
-    right.push_back(fragment(rhs_, first_column_ + line_ + j / run() * lines()));
-  const int rows_at_once = 4 / run();
-  for (int i = 0; i < row_count(); i += rows_at_once) {
-    kernel::Value left = fragment(lhs_, row(i));
-    if (is_nvidia()) left = builder_.shuffle({left, fragment(lhs_, row(i + 1))}, {0, 2, 1, 3});
-    for (int j = 0; j < column_count(); j += run()) {
-      const auto sum = [&](int lane) { return sums_[i + lane / run()][j + lane % run()]; };
-      kernel::Value sums = builder_.shuffle({sum(0).get(), sum(1).get(), sum(2).get(), sum(3).get()}, {0, 1, 2, 3});
-      // AMD gives a lane four rows of one column, so there the transposed product is taken.
-      sums = is_nvidia() ? builder_.matrix(types_.lhs, types_.rhs, left, right[j / run()], sums)
-                         : builder_.matrix(types_.rhs, types_.lhs, right[j / run()], left, sums);
+  for (int j = 0; j < column_count(); j += run)
+    right.push_back(words(rhs_, first_column_ + layout_.line() + j / run * lines));
+  for (int i = 0; i < row_count(); i += kernel::MatrixLayout::kRows / lines) {
+    const kernel::Value left =
+        layout_.rows([&](kernel::Value row) { return words(lhs_, first_row_ + row + i * lines); });
+    for (int j = 0; j < column_count(); j += run) {
+      const auto sum = [&](int lane) { return sums_[i + lane / run][j + lane % run]; };
+      const kernel::Value sums =
+          layout_.multiply(types_.lhs, types_.rhs, left, right[j / run],
+                           builder_.shuffle({sum(0).get(), sum(1).get(), sum(2).get(), sum(3).get()}, {0, 1, 2, 3}));
       for (int lane = 0; lane < 4; ++lane) sum(lane).set(builder_.shuffle({sums}, {lane}));
     }
   }

@@ -2,6 +2,7 @@
 // want it, also for the types that they do not take.
 #pragma once
 
+#include "kernel/matrix_layout.h"
 #include "lower/gpu/panel.h"
 #include "lower/gpu/team.h"
 
@@ -15,7 +16,7 @@ struct ProductTypes {
 
   bool uses_matrix_cores() const { return lhs != result; }
   // A panel's depth is a multiple of this.
-  int64_t step() const { return (uses_matrix_cores() ? 32 : 16) / byte_width(lhs); }
+  int64_t step() const { return (uses_matrix_cores() ? kernel::MatrixLayout::kDepthBytes : 16) / byte_width(lhs); }
 
   ElementType lhs, rhs, result;
 };
@@ -43,26 +44,24 @@ class TileProduct {
   // This thread's elements are all the pairs of its rows and its columns.
   int row_count() const { return static_cast<int>(sums_.size()); }
   int column_count() const { return static_cast<int>(sums_[0].size()); }
-  kernel::Value row(int i) const { return first_row_ + line_ + i * lines(); }
-  kernel::Value column(int j) const { return first_column_ + quarter_ * run() + (j / run() * lines() + j % run()); }
+  kernel::Value row(int i) const { return first_row_ + layout_.line() + i * layout_.lines(); }
+  kernel::Value column(int j) const {
+    return first_column_ + layout_.column_of_sum(j) + j / layout_.run() * layout_.lines();
+  }
   kernel::Value at(int i, int j) const { return sums_[i][j].get(); }
   // The threads of this warp that have the same rows.
-  Team row_team() const { return {kernel_, 4, is_nvidia() ? 1 : lines()}; }
+  Team row_team() const { return {kernel_, 4, layout_.quarter_stride()}; }
 
  private:
-  bool is_nvidia() const { return kernel_.gpu().vendor == kernel::Gpu::Vendor::Nvidia; }
-  // A warp's lanes are four quarters for each of this many lines. A quarter has a run of columns, out of as many.
-  int lines() const { return kernel_.gpu().warp / 4; }
-  int run() const { return lines() / 4; }
-
   void multiply_on_matrix_cores(int64_t byte);
   void multiply_elements(kernel::Value byte);
 
   GpuKernel& kernel_;
   kernel::Builder& builder_;
+  kernel::MatrixLayout layout_;
   ProductTypes types_;
   Panel lhs_, rhs_;
-  kernel::Value first_row_, first_column_, line_, quarter_;
+  kernel::Value first_row_, first_column_;
   std::vector<std::vector<kernel::Local>> sums_;
 };
 
