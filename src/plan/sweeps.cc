@@ -103,10 +103,10 @@ class SweepFinder {
       const Value value = work.back();
       work.pop_back();
       for (int s : readers_[value.id()]) {
-        if (s == kEnd || is_taken_[s] ||
-            (cost += family.readers.contains(s) ? 0 : steps_[s].nest.cost) > kCostliestFamily)
-          return std::nullopt;
+        if (s == kEnd || is_taken_[s]) return std::nullopt;
         if (!family.readers.insert(s).second || steps_[s].kind != Step::Kind::Nest) continue;
+        cost += steps_[s].nest.cost;
+        if (cost > kCostliestFamily) return std::nullopt;
         for (const Use& use : steps_[s].reads) add_source(use.value, family, work);
         for (const Output& output : steps_[s].nest.outputs)
           if (output.kind == Output::Kind::Map && family.values.insert(output.value.id()).second)

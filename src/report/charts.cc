@@ -125,6 +125,7 @@ Markup memory_chart(const Explanation& explanation) {
   const bool is_timed = !explanation.spans.empty();
   const double end = is_timed ? explanation.median_seconds() * 1e3 : static_cast<double>(explanation.steps.size());
   std::vector<std::pair<double, int64_t>> levels;  // From when on, and how many bytes.
+  levels.reserve(is_timed ? explanation.spans.size() : explanation.steps.size());
   for (const StepSpan& span : explanation.spans)
     levels.emplace_back(span.start * end, explanation.steps[span.step].live_bytes);
   if (!is_timed)
