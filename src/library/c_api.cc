@@ -54,9 +54,10 @@ std::unique_ptr<Executable> load_stored(treadle_program& program) {
 
 std::vector<treadle_array_type> describe(std::span<const TensorType> types) {
   std::vector<treadle_array_type> described;
-  for (const TensorType& type : types)
-    described.push_back(
-        {info(type.element).name.data(), type.dims.size(), type.dims.data(), static_cast<size_t>(type.bytes())});
+  for (const TensorType& type : types) {
+    const char* name = info(type.element).name.data();  // NOLINT(*-stringview-data-usage): it is a literal.
+    described.push_back({name, type.dims.size(), type.dims.data(), static_cast<size_t>(type.bytes())});
+  }
   return described;
 }
 
