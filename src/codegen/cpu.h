@@ -18,7 +18,7 @@ struct Cpu {
 Cpu host_cpu(std::string_view changes = {});
 
 // What users may ask for by name.
-inline constexpr std::string_view kCpuNames[] = {"native", "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"};
+inline constexpr std::string_view kCpuNames[] = {"native", "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64"};
 // Likewise for one of those.
 Cpu named_cpu(std::string_view name, std::string_view changes = {});
 

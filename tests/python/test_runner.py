@@ -82,3 +82,4 @@ def test_each_cpu_level_has_its_own_registers_and_runs_only_where_it_can(cli):
             assert "needs a processor with avx" in cli("run", program, "--random-inputs", "--cpu", level, status=2)
     assert ("avx512vl" in Path("/proc/cpuinfo").read_text()) == bool(re.search("x86-64-v4 +runs here", listed))
     assert "the nearest is 'x86-64-v3'" in cli("compile", program, "--cpu=x86_64_v3", status=2)
+    assert re.search("aarch64 +compiles only", listed)
