@@ -195,7 +195,8 @@ def instruction_for(lhs, rhs, target):
 @pytest.mark.parametrize(
     ("lhs", "rhs", "result"),
     [(t, t, f32) for t in (f32, f16, bf16, e4m3, e4m3_fnuz)]
-    + [(e4m3, e5m2, f32), (e5m2_fnuz, e4m3_fnuz, f32), (np.float64,) * 3, (np.int8, np.int8, np.int32)],
+    + [(e4m3, e5m2, f32), (e5m2_fnuz, e4m3_fnuz, f32), (np.float64,) * 3, (np.int8, np.int8, np.int32)]
+    + [(np.int8, np.int8, np.float64)],
 )
 @pytest.mark.parametrize(
     ("spec", "left", "right"),

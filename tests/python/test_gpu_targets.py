@@ -81,3 +81,19 @@ def test_an_hsaco_is_a_shared_object_for_its_gpu(cli):
 def test_cpu_features_are_refused_for_a_gpu(cli):
     program = cli.save("program.mlir", jax.jit(jnp.tanh).lower(np.ones(8)).as_text())
     assert "sm_90 takes none" in cli("explain", program, "--target", "sm_90", "--target-features", "+sse2", status=2)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.T[::-1] + 1,
+        lambda x: (x.sum(0), x.max(1), x.cumsum(1)),
+        lambda x: jnp.sort(x),
+        lambda x: x.at[x[0].astype(np.int64)].add(x),
+        lambda x: x @ x,
+    ],
+)
+def test_arrays_with_more_than_32_bits_of_elements(cli, benchmarks, function):
+    program = cli.save("program.mlir", jax.jit(function).lower(jax.ShapeDtypeStruct((70_000,) * 2, "f")).as_text())
+    assert benchmarks("gpu_resources").resources(cli.folder / program, "sm_90").kernels > 0
+    assert re.search(r"mul i64 \S+, 70000", cli("compile", program, "--target", "sm_90", "--emit", "llvm"))

@@ -53,8 +53,8 @@ void GpuKernel::launch(std::string_view name, int64_t blocks) {
   // AMD counts a grid's threads in 32 bits, and NVIDIA its blocks in 31.
   const int64_t most = gpu().vendor == kernel::Gpu::Vendor::Amd ? UINT32_MAX / threads_ : INT32_MAX;
   if (blocks > most)
-    throw Unsupported("a {} needs {} blocks of {} threads, and {} can launch {}", name, blocks, threads_, gpu().name,
-                      most);
+    throw ResourceExhausted("a {} needs {} blocks of {} threads, and {} can launch {}", name, blocks, threads_,
+                            gpu().name, most);
   kernel::Function function = builder.finish(std::string(name));
   function.threads = threads_;
   function.parameters = static_cast<int>(operands_.size());

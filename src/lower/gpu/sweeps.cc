@@ -115,7 +115,10 @@ class SweepKernel {
     const int64_t width = byte_width(stored.element());
     const auto [dense, extent] =
         factor.is_dense_across_lines ? std::pair(across, stretch.extent) : std::pair(along, depth);
-    for (int run = static_cast<int>(kAccessBytes / width); factor.run == 1 && run * width >= 4 && run > 1; run /= 2)
+    // No run is longer than the shallowest panel.
+    const int64_t longest =
+        std::min(kAccessBytes / width, kPanelBytes / byte_width(sweep_.products[0]->target.stored.element()));
+    for (int run = static_cast<int>(longest); factor.run == 1 && run * width >= 4 && run > 1; run /= 2)
       if (is_aligned_run(position, dense, extent, run)) factor.run = run;
     factor.locate = [=, this, &stretch](kernel::Value line, kernel::Value k) {
       move_to(across, stretch, line);
