@@ -12,9 +12,11 @@ add_library(treadle_llvm INTERFACE)
 target_include_directories(treadle_llvm SYSTEM INTERFACE ${TREADLE_LLVM_ROOT}/include)
 target_link_libraries(treadle_llvm INTERFACE ${llvm_archives} -l:libz.a -l:libzstd.a ${CMAKE_DL_LIBS})
 
+# src/codegen/lld.cc says why these are wrapped.
 add_library(treadle_lld INTERFACE)
 target_link_libraries(treadle_lld INTERFACE ${TREADLE_LLVM_ROOT}/lib/liblldELF.a ${TREADLE_LLVM_ROOT}/lib/liblldCommon.a
-                      treadle_llvm -Wl,--wrap=_ZN4llvm2cl25ResetAllOptionOccurrencesEv)  # See src/codegen/lld.cc.
+                      treadle_llvm -Wl,--wrap=_ZN4llvm2cl25ResetAllOptionOccurrencesEv
+                      -Wl,--wrap=_ZN4llvm3sys18RemoveFileOnSignalENS_9StringRefEPNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE)
 
 # The archives of the named MLIR libraries, in `result`.
 function(treadle_mlir_archives result)

@@ -34,6 +34,12 @@ llvm::PassPluginLibraryInfo getPollyPluginInfo() { return {LLVM_PLUGIN_API_VERSI
 // In place of cl::ResetAllOptionOccurrences (cmake/Llvm.cmake), by which lld would write LLVM's options while other
 // threads read them.
 extern "C" void __wrap__ZN4llvm2cl25ResetAllOptionOccurrencesEv() {}
+// In place of sys::RemoveFileOnSignal, by which writing the output would install LLVM's signal handlers in this
+// process.
+extern "C" bool
+__wrap__ZN4llvm3sys18RemoveFileOnSignalENS_9StringRefEPNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE() {
+  return false;
+}
 
 namespace treadle {
 namespace {

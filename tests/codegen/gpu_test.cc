@@ -3,6 +3,7 @@
 
 #include <bit>
 #include <cmath>
+#include <csignal>
 #include <set>
 
 #include "codegen/gpu_kernels.h"
@@ -180,6 +181,13 @@ TEST_P(OnGpu, KernelsWithOneNameShareAnImage) {
     EXPECT_EQ(kernel.shared_bytes, 256);
   }
   EXPECT_NE(code.kernels[0].name, code.kernels[1].name);
+}
+
+TEST_P(OnGpu, CompilingLeavesSignalHandlersAlone) {
+  generate_gpu_code(std::array{b.finish(1, 0)}, gpu.name);
+  struct sigaction action{};
+  sigaction(SIGTERM, nullptr, &action);
+  EXPECT_EQ(action.sa_handler, SIG_DFL);
 }
 
 // Where a lane's element goes in a matrix, as a sum of strides over the digits of the lane and the element. The figures
