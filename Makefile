@@ -4,6 +4,7 @@ JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 SETUP ?= yes
 FUZZ_SECONDS ?= 1200
+TESTS ?=
 
 VENV := .venv
 NEWEST := .venv-newest
@@ -50,9 +51,9 @@ test: build $(VENV)/test.stamp ## Run the C++ and Python tests
 	ctest --test-dir build --output-on-failure -j $(JOBS)
 	$(WITH_BUILD) $(VENV)/bin/python -m pytest -q
 
-test-newest-jax: package ## Run the Python tests with the newest JAX
+test-newest-jax: package ## Run the Python tests, or those in TESTS, with the newest JAX
 	scripts/newest_jax_env.sh $(NEWEST)
-	$(WITH_BUILD) $(NEWEST)/bin/python -m pytest -q
+	$(WITH_BUILD) $(NEWEST)/bin/python -m pytest -q $(TESTS)
 
 test-examples: package $(VENV)/examples.stamp ## Compare the examples that use other libraries with XLA
 	$(WITH_BUILD) $(VENV)/bin/python -m pytest -q examples

@@ -18,6 +18,10 @@ assert ("treadle" in x.device.client.platform_version) == (sys.argv[1] == "tread
 '
 JAX_PLATFORMS=treadle env/bin/python -c "$script" treadle
 env/bin/python -c "$script" xla
+JAX_PLATFORMS=treadle env/bin/python -c '
+import jax.numpy as jnp, treadle
+treadle.profile(lambda x: jnp.tanh(x @ x), jnp.eye(64)).save_html("report.html")'
+grep -c "Kernels by time" report.html
 
 cat >double.mlir <<'MLIR'
 func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
