@@ -45,4 +45,11 @@ Tensor parse_elements(const TensorType& type, std::string_view text, const Locat
   return tensor;
 }
 
+Tensor parse_elements_or_splat(const TensorType& type, std::string_view text, const Location& location) {
+  // One byte could also be up to eight packed booleans.
+  const bool is_splat =
+      type.size() > 8 && split_numbers({text, location}).size() == (is(type.element, kComplex) ? 2 : 1);
+  return parse_elements(is_splat ? TensorType{type.element, {}} : type, text, location);
+}
+
 }  // namespace treadle

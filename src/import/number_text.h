@@ -22,4 +22,7 @@ std::optional<Number> to_number(std::string_view text) {
 // any kind. A complex element is two numbers, and one element stands for all.
 Tensor parse_elements(const TensorType& type, std::string_view text, const Location& location);
 
+// The same, but one element that stands for all is given as a scalar, so that a short text cannot fill the memory.
+Tensor parse_elements_or_splat(const TensorType& type, std::string_view text, const Location& location);
+
 }  // namespace treadle

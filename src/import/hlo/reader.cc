@@ -254,8 +254,8 @@ class Reader {
     trailing_fields();
     source::Literal literal{result.type->leaves[0], {}};
     if (text.find("...") == std::string_view::npos) {
-      const Tensor elements = parse_elements(literal.type, text, location);
-      const std::string_view bytes(reinterpret_cast<const char*>(elements.data()), literal.type.bytes());
+      const Tensor elements = parse_elements_or_splat(literal.type, text, location);
+      const std::string_view bytes(reinterpret_cast<const char*>(elements.data()), elements.type().bytes());
       literal = source::make_literal(location, literal.type, bytes);
     }
     return {.name = "constant",
