@@ -6,7 +6,7 @@ namespace treadle::pjrt {
 namespace {
 
 // JAX serializes programs for this version of StableHLO, or for its own if that is older.
-constexpr int64_t kStablehloVersion[] = {1, 17, 0};
+constexpr int64_t kStablehloVersion[] = {1, 25, 0};
 
 void rethrow(const std::exception_ptr& failure) {
   if (failure) std::rethrow_exception(failure);

@@ -84,6 +84,30 @@ FLOAT8 = [
 ]
 
 
+def test_powers_of_two_and_fused_multiply_add(cli):
+    program = """
+    func.func @main(%x: tensor<3xf32>) -> (tensor<3xf32>, tensor<3xf32>, tensor<3xf32>) {
+      %power = stablehlo.exp2 %x : tensor<3xf32>
+      %back = stablehlo.log2 %power : tensor<3xf32>
+      %square = stablehlo.multiply %x, %x : tensor<3xf32>
+      %minus = stablehlo.negate %square : tensor<3xf32>
+      %error = stablehlo.fma %x, %x, %minus : tensor<3xf32>
+      return %power, %back, %error : tensor<3xf32>, tensor<3xf32>, tensor<3xf32>
+    }"""
+    x = np.array([-100, 13, 1 + 2**-20], np.float32)
+    for target in ["cpu", "interpreter"]:
+        power, back, error = cli.evaluate(program, x, results=3, flags=("--target", target))
+        np.testing.assert_array_equal(power[:2], [2.0**-100, 2**13])
+        np.testing.assert_array_equal(back[:2], x[:2])
+        np.testing.assert_array_equal(error, [0, 0, 2.0**-40])
+
+
+def test_what_the_newest_jax_lowers_to_those():
+    x = np.array([0.5, 3, 40], np.float32)
+    np.testing.assert_allclose(jax.jit(lambda x: jnp.log2(jnp.exp2(x)))(x), x, rtol=1e-6)
+    assert abs(jax.random.normal(jax.random.key(0), (10_000,), np.float32).std() - 1) < 0.05
+
+
 @pytest.mark.skipif(not hasattr(jnp, "float8_e5m3fnu"), reason="this JAX has no type newer than StableHLO 1.17")
 def test_a_type_from_a_later_stablehlo_is_refused():
     with pytest.raises(jax.errors.JaxRuntimeError, match="f8E5M3FNU"):

@@ -164,6 +164,8 @@ source::TypeRef Entries::new_type(const Container::Entry& entry) {
     return source::array_type(place_, {layout->element, {}});
   if (const auto* layout = find_layout<FormLayout>(entry, code, kVhloTypes, kBuiltinTypes))
     return compound_type(layout->form, cursor);
+  constexpr uint64_t kF8E5M3FNU = 43;
+  if (entry.dialect == "vhlo" && code == kF8E5M3FNU) throw Unsupported(place_, "the type f8E5M3FNU is not supported");
   throw Unsupported(place_, "type number {} of the dialect {:?} is not supported", code, entry.dialect);
 }
 

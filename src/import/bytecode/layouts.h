@@ -1,4 +1,4 @@
-// How VHLO, up to version 1.20, lays out its ops, attributes and types in MLIR bytecode.
+// How VHLO, up to version 1.25, lays out its ops, attributes and types in MLIR bytecode.
 #pragma once
 
 #include <cstdint>
@@ -22,7 +22,7 @@ inline constexpr OpLayout kVhloOps[] = {
     {"broadcast_v1", "broadcast_sizes"},
     {"call_v1", "callee"},
     {"cbrt_v2 cosine_v2 exponential_minus_one_v2 exponential_v2 log_plus_one_v2 logistic_v2 log_v2 rsqrt_v2 sine_v2 "
-     "sqrt_v2 tan_v2 tanh_v2",
+     "sqrt_v2 tan_v2 tanh_v2 exp2_v1 log2_v1",
      "result_accuracy"},
     {"cholesky_v1", "lower"},
     {"collective_broadcast_v1", "channel_id replica_groups"},
