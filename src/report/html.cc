@@ -93,7 +93,7 @@ Markup kernels(const Explanation& explanation) {
     around.push_back(&step);
   }
   std::ranges::sort(steps, std::greater(),
-                           [&](const StepExplanation& step) { return is_timed ? step.share : step.bytes * step.runs; });
+                    [&](const StepExplanation& step) { return is_timed ? step.share : step.bytes * step.runs; });
   Markup rows;
   for (const StepExplanation& step : steps) {
     const Markup name("<td>{}<br><small>{}</small></td>", title_of(step), step.loops);
