@@ -12,6 +12,7 @@
 namespace treadle::kernel {
 
 // The element is Bool, an integer of 8 to 64 bits, F32 or F64; F16 only for Convert to and from F32, and Bitcast.
+// On a GPU, likewise BF16 and its native fp8 types; a Convert to fp8 needs a number that stays finite.
 struct Type {
   ElementType element = ElementType::Bool;
   int lanes = 1;
