@@ -126,11 +126,7 @@ class GridChooser {
 
   bool must_keep_order(int a) const {
     if (!footprint_.axes[a].is_sequential) return false;
-    const auto rounds = [](const Output& output) {
-      return output.kind != Output::Kind::Map &&
-             std::ranges::any_of(output.written(), [](Value value) { return is(value.element(), kFloat); });
-    };
-    return nest_.has(Output::Kind::Scatter) || (options_.strict && std::ranges::any_of(nest_.outputs, rounds));
+    return nest_.has(Output::Kind::Scatter) || (options_.strict && nest_.combines_floats());
   }
 
   void deal_axes() {

@@ -188,10 +188,7 @@ class LoopChooser {
   bool may_vectorise(int a) const {
     if (is_unrolled(a) || picks_target(a)) return false;
     if (!options_.strict || !axis(a).is_sequential || nest_.has(Output::Kind::Scatter)) return true;
-    return std::ranges::none_of(nest_.outputs, [](const Output& output) {
-      return output.kind != Output::Kind::Map &&
-             std::ranges::any_of(output.written(), [](Value value) { return is(value.element(), kFloat); });
-    });
+    return !nest_.combines_floats();
   }
 
   int cheapest_vector_axis() const {

@@ -61,6 +61,13 @@ Effect effect_of(const Output& output, const Point& at) {
   return effect;
 }
 
+bool Nest::combines_floats() const {
+  return std::ranges::any_of(outputs, [](const Output& output) {
+    return output.kind != Output::Kind::Map &&
+           std::ranges::any_of(output.written(), [](Value value) { return is(value.element(), kFloat); });
+  });
+}
+
 Values Step::writes() const {
   if (kind != Kind::Nest && kind != Kind::Scalars && members.empty()) return node->results();
   Values values;

@@ -80,6 +80,8 @@ struct Nest {
   int64_t widest_element = 1;
 
   bool has(Output::Kind kind) const { return std::ranges::count(outputs, kind, &Output::kind) > 0; }
+  // Whether the order of its sequential loops can show in rounding.
+  bool combines_floats() const;
 };
 
 // A read of a stored value: at a point in the variables of the step, or anywhere.
