@@ -41,7 +41,7 @@ endif()
 include(cmake/Llvm.cmake)
 
 # A folder may use only the folders that its own CMakeLists.txt names.
-foreach(layer support graph index kernel triton runtime interp import rewrite shard plan lower codegen compiler diagnose
+foreach(layer support index graph kernel triton runtime interp import rewrite shard plan lower codegen compiler diagnose
               report pjrt cli exported library mpi)
   add_subdirectory(src/${layer})
 endforeach()

@@ -88,7 +88,7 @@ sanitize: ## Run all C++ tests under ThreadSanitizer, then under the address and
 	$(call sanitized,build-asan,address,tests/all)
 	TREADLE_TEST_ROUNDS=50 TREADLE_TEST_FENCES=1 ctest --test-dir build-asan --output-on-failure -j $(JOBS)
 
-sanitize-short: package ## Run the concurrency test under ThreadSanitizer, rebuilding only the layers that have threads
+sanitize-short: package ## Run the concurrency test under ThreadSanitizer, rebuilding only the code that has threads
 	$(call sanitized,build-tsan-short,thread,concurrency_test,-DTREADLE_PLAIN_BUILD=$(CURDIR)/build)
 	ctest --test-dir build-tsan-short --output-on-failure -R concurrency
 

@@ -4,6 +4,9 @@ find_package(Threads REQUIRED)
 set(TREADLE_COMMON_HEADERS <algorithm> <array> <functional> <map> <memory> <numeric> <optional> <ranges> <span>
     <string> <unordered_map> <unordered_set> <variant> <vector> <fmt/format.h> <fmt/ranges.h>)
 
+# The layers that use std::stable_sort, in which libstdc++ 12 calls a deprecated function of its own.
+set(TREADLE_STABLY_SORTING_LAYERS rewrite plan lower codegen)
+
 # Fails if a source includes a header from a folder that the layer does not use, directly or through another.
 function(treadle_check_includes layer sources allowed)
   foreach(source IN LISTS sources)
@@ -17,6 +20,19 @@ function(treadle_check_includes layer sources allowed)
   endforeach()
 endfunction()
 
+# Keeps the headers, and the sources with locks or atomics. ThreadSanitizer sees a lock taken in any code, but only in
+# instrumented code does it see that the lock's construction came first.
+function(treadle_keep_synchronizing list)
+  set(kept "")
+  foreach(source IN LISTS ${list})
+    file(STRINGS ${source} uses REGEX "[Mm]utex|std::atomic|std::once_flag")
+    if(uses OR source MATCHES "\\.h$")
+      list(APPEND kept ${source})
+    endif()
+  endforeach()
+  set(${list} ${kept} PARENT_SCOPE)
+endfunction()
+
 # treadle_layer(NAME [USES layers...] [LINKS libraries...] [PRECOMPILE headers...] [EXCLUDE files...])
 # makes the static library treadle_NAME from every source under the current folder.
 function(treadle_layer name)
@@ -27,8 +43,9 @@ function(treadle_layer name)
   set(target treadle_${name})
   if(TREADLE_PLAIN_BUILD AND NOT name IN_LIST TREADLE_SANITIZED_LAYERS)
     set(is_lent TRUE)
-    # Nothing is compiled: the target only stands for the other tree's archive.
-    list(FILTER sources INCLUDE REGEX "\\.h$")
+    # The other tree's archive comes after the few objects that are built here, and supplies the rest.
+    treadle_keep_synchronizing(sources)
+
     list(PREPEND LAYER_LINKS ${TREADLE_PLAIN_BUILD}/src/${name}/lib${target}.a)
   endif()
   add_library(${target} STATIC ${sources})
@@ -45,11 +62,14 @@ function(treadle_layer name)
   treadle_check_includes(${name} "${sources}" "${allowed}")
 
   target_link_libraries(${target} PRIVATE ${LAYER_LINKS})
-  if(is_lent)
-    return()
+  if(NOT is_lent)
+    target_precompile_headers(${target} PRIVATE ${TREADLE_COMMON_HEADERS} ${LAYER_PRECOMPILE})
+    target_compile_options(${target} PRIVATE "SHELL:-Xclang -fno-pch-timestamp")
   endif()
-  target_precompile_headers(${target} PRIVATE ${TREADLE_COMMON_HEADERS} ${LAYER_PRECOMPILE})
-  target_compile_options(${target} PRIVATE "SHELL:-Xclang -fno-pch-timestamp")
+
+  if(name IN_LIST TREADLE_STABLY_SORTING_LAYERS)
+    target_compile_options(${target} PRIVATE -Wno-deprecated-declarations)
+  endif()
   if(TREADLE_SANITIZER STREQUAL "address" AND name IN_LIST TREADLE_FUZZED_LAYERS)
     target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
   endif()

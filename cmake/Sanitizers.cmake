@@ -1,6 +1,6 @@
 # The trees that `make sanitize` builds. The one for `address` also checks undefined behaviour, and holds the fuzzer.
 set(TREADLE_SANITIZER "" CACHE STRING "address, thread, or empty for none")
-set(TREADLE_PLAIN_BUILD "" CACHE PATH "A tree without sanitizers, which lends all layers but those below")
+set(TREADLE_PLAIN_BUILD "" CACHE PATH "A tree without sanitizers, which lends the code that has no threads")
 set(TREADLE_SANITIZED_LAYERS support runtime compiler pjrt CACHE STRING "By default, the layers that have threads")
 
 set(TREADLE_FUZZED_LAYERS support graph import compiler pjrt cli)

@@ -8,7 +8,7 @@ if [[ ! -x $environment/bin/python ]]; then
   if command -v python$version >/dev/null && python$version -c '' 2>/dev/null; then
     python$version -m venv "$environment"
   elif command -v micromamba >/dev/null; then
-    micromamba create --quiet --yes --prefix "$PWD/$environment" --channel conda-forge python=$version pip
+    micromamba create --quiet --yes --prefix "$(realpath -m "$environment")" --channel conda-forge python=$version pip
   elif command -v uv >/dev/null; then
     uv venv --seed --python $version "$environment"
   else

@@ -12,8 +12,8 @@ packages=(
 explain() {
   cat >&2 <<TEXT
 Treadle needs clang, lld, and the static libraries of LLVM, MLIR and lld, all of version 22; CMake 3.25 and Ninja; Python 3.11
-with venv; fmt, CLI11, protozero, minizip, and static zlib and zstd; and for its tests GoogleTest and LAPACK. MPI is
-optional, for several processes. Debian calls them:
+with venv; fmt, CLI11, nlohmann-json, protozero, minizip, and static zlib and zstd; and for its tests GoogleTest and LAPACK.
+MPI is optional, for several processes. Debian calls them:
 
   ${packages[*]}
 

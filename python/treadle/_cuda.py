@@ -17,6 +17,8 @@ Source = str | bytes | os.PathLike[str]
 
 _BITCODE_MAGIC = b"BC\xc0\xde", b"\xde\xc0\x17\x0b"
 _LLVM_DEFINITION = re.compile(rb"^\s*(define\s[^@\n]*)?@[^\s(]+(\(.*\{|\s=\s)", re.MULTILINE)
+_FILE_NAME = re.compile(r".*\.(cu|ll|bc)")
+_INCLUDE = re.compile(rb"^\s*#\s*include", re.MULTILINE)
 # Treadle reads the bitcode of LLVM 22 and older.
 _COMPILERS = "clang-22", "clang", *(f"clang-{version}" for version in range(21, 15, -1))
 # The oldest GPU among the targets. Treadle keeps nothing that the result says about it.
@@ -80,18 +82,20 @@ def _as_array(value: Any) -> Any:
 
 
 def _to_llvm(source: Source, flags: Sequence[str]) -> bytes:
+    if isinstance(source, str) and _FILE_NAME.fullmatch(source):
+        source = Path(source)
     if isinstance(source, os.PathLike):
         content = Path(source).read_bytes()
     else:
         content = source.encode() if isinstance(source, str) else source
     if content.startswith(_BITCODE_MAGIC) or _LLVM_DEFINITION.search(content):
         return content
+    to_bitcode = _compile if _INCLUDE.search(content) else _compile_once  # A header may have changed.
     if not isinstance(source, os.PathLike):
-        return _compile(content, "<source>", tuple(flags))
-    return _compile(content, Path(source).name, (*flags, f"-I{Path(source).parent}"))
+        return to_bitcode(content, "<source>", tuple(flags))
+    return to_bitcode(content, Path(source).name, (*flags, f"-I{Path(source).parent}"))
 
 
-@functools.lru_cache(maxsize=256)
 def _compile(content: bytes, file_name: str, flags: tuple[str, ...]) -> bytes:
     compiler = next(filter(None, map(shutil.which, _COMPILERS)), None)
     if compiler is None:
@@ -101,3 +105,6 @@ def _compile(content: bytes, file_name: str, flags: tuple[str, ...]) -> bytes:
     if done.returncode != 0:
         raise ValueError(f"clang cannot compile the kernel:\n{done.stderr.decode(errors='replace')}")
     return done.stdout
+
+
+_compile_once = functools.lru_cache(maxsize=256)(_compile)

@@ -112,6 +112,10 @@ def _report(compiled: Any, text: str) -> Report:
 
 
 def _write_whole(path: Path, text: str) -> None:
+    if path.exists() and not path.is_file():  # Such as /dev/null, which must not be replaced.
+        path.write_text(text, encoding="utf-8")
+        return
+    path = path.resolve()
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         partial.write_text(text, encoding="utf-8")

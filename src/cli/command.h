@@ -1,4 +1,4 @@
-// A subcommand of `treadle`. Each has a file of its own, and a line in main.cc.
+// A subcommand of `treadle`. main.cc lists them.
 #pragma once
 
 #include <functional>

@@ -4,7 +4,7 @@
 #include <csignal>
 
 #include "cli/checks.h"
-#include "cli/report.h"
+#include "cli/errors.h"
 #include "support/spelling.h"
 
 namespace treadle::cli {

@@ -1,9 +1,11 @@
 #include "cli/program.h"
 
-#include "cli/report.h"
+#include "cli/errors.h"
+#include "cli/random_values.h"
 #include "cli/run_flags.h"
 #include "runtime/stored_format.h"
 #include "support/files.h"
+#include "support/stopwatch.h"
 
 namespace treadle::cli {
 
@@ -17,9 +19,10 @@ void declare_settings(Flags& flags, Settings& settings) {
   setting("--dump", "dump", "A folder to write each stage of the compiler to");
   setting("--cache", "cache", "A folder to keep compiled programs in; 0 is off");
   flags.flag("--strict", "IEEE arithmetic op by op, subnormals included", [&] { settings.set("strict", "1"); });
+  flags.flag("--no-strict", "Numerics that may fuse and reorder; the default, except for `test`",
+             [&] { settings.set("strict", "0"); });
   flags.flag("--check-kernels", "Report accesses out of bounds by CUDA and Triton kernels",
              [&] { settings.set("check_kernels", "1"); });
-  flags.flag("--no-strict", "The usual numerics, which may fuse and reorder", [&] { settings.set("strict", "0"); });
   declare_threads(flags);
 }
 
@@ -35,9 +38,9 @@ void Program::declare(Flags& flags) {
 ExitStatus Program::load(FunctionRef<ExitStatus(const Module&)> use) {
   read();
   const auto import_and_use = [&] {
-    const auto start = std::chrono::steady_clock::now();
+    const Stopwatch stopwatch;
     const Module module = import();
-    import_seconds_ = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    import_seconds_ = stopwatch.seconds();
     return use(module);
   };
   return reporting_errors(import_and_use, stored_.portable.source);
@@ -69,7 +72,8 @@ Module Program::import() {
     for (size_t i = inputs_.size(); i < declared_.size(); ++i) portable.argument_types.push_back(declared_[i]);
   }
   ImportOptions options{portable.file_name, portable.function, portable.argument_types};
-  if (portable.fills_elided) options.fill_elided = std::ref(random_);
+  RandomValues random = RandomValues::for_constants();
+  if (portable.fills_elided) options.fill_elided = std::ref(random);
   return import_module(program, options);
 }
 
@@ -77,8 +81,6 @@ bool Program::has_values() const {
   return random_inputs_ || std::ranges::any_of(inputs_, [](const Input& input) { return input.values.has_value(); });
 }
 
-std::vector<Tensor> Program::arguments() {
-  return complete_arguments(inputs_, declared_, random_inputs_ ? &random_ : nullptr);
-}
+std::vector<Tensor> Program::arguments() const { return complete_arguments(inputs_, declared_, random_inputs_); }
 
 }  // namespace treadle::cli

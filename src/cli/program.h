@@ -22,7 +22,7 @@ class Program {
   // After loading: whether the flags give values for the arguments, and not just types.
   bool has_values() const;
   // After loading: a value for each argument.
-  std::vector<Tensor> arguments();
+  std::vector<Tensor> arguments() const;
   // After loading: the code in FILE or in the cache if it suits, and otherwise new code.
   std::unique_ptr<Executable> executable(const Module& module) const { return compile(stored_, settings_, &module); }
   double import_seconds() const { return import_seconds_; }
@@ -41,7 +41,6 @@ class Program {
   std::vector<Input> inputs_;
   std::vector<TensorType> declared_;
   double import_seconds_ = 0;
-  RandomValues random_;
 };
 
 }  // namespace treadle::cli

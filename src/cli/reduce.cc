@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
 #include <filesystem>
 
@@ -28,26 +29,31 @@ class Judge {
     std::error_code error;
     folder_ = std::filesystem::temp_directory_path(error) / "treadle-reduce-XXXXXX";
     if (error || !mkdtemp(folder_.data())) throw ResourceExhausted("cannot make the folder {}; check TMPDIR", folder_);
-    command_ = replaced(command, "{}", "'" + replaced(file(), "'", "'\\''") + "'");
+    file_ = folder_ + "/candidate.mlir";
+    command_ = replaced(command, "{}", "'" + replaced(file_, "'", "'\\''") + "'");
+    current_ = this;
+    if (std::signal(SIGINT, clean_up_and_end) == SIG_IGN) std::signal(SIGINT, SIG_IGN);
   }
   Judge(const Judge&) = delete;
   ~Judge() {
+    current_ = nullptr;
+
     std::error_code ignored;
     std::filesystem::remove_all(folder_, ignored);
   }
 
   // As a shell reports it.
   int exit_status(std::string_view program) const {
-    write_file(file(), program);
+    write_file(file_, program);
     const char* const arguments[] = {"sh", "-c", command_.c_str(), nullptr};
     posix_spawn_file_actions_t silence;
     posix_spawn_file_actions_init(&silence);
     for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
       posix_spawn_file_actions_addopen(&silence, stream, "/dev/null", O_RDWR, 0);
-    // This process ignores SIGPIPE, and the command's pipelines must not inherit that.
+    // This process ignores these signals, and the command must not inherit that.
     sigset_t restored;
     sigemptyset(&restored);
-    sigaddset(&restored, SIGPIPE);
+    for (const int number : {SIGPIPE, SIGXFSZ}) sigaddset(&restored, number);
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigdefault(&attributes, &restored);
@@ -61,9 +67,18 @@ class Judge {
   }
 
  private:
-  std::string file() const { return folder_ + "/candidate.mlir"; }
+  static void clean_up_and_end(int number) {
+    if (const Judge* judge = current_) {
+      unlink(judge->file_.c_str());
+      rmdir(judge->folder_.c_str());
+    }
+    std::signal(number, SIG_DFL);
+    raise(number);
+  }
 
-  std::string folder_, command_;
+  static inline std::atomic<const Judge*> current_;
+
+  std::string folder_, file_, command_;
 };
 
 // The barrier keeps the compiler from folding the values, which it could not have done with arguments.

@@ -12,10 +12,8 @@ namespace treadle::cli {
 namespace {
 
 void set_threads(const std::string& text) {
-  constexpr int kMostThreads = 1024;
   const int count = to_number<int>(text).value_or(0);
-  if (count < 1 || count > kMostThreads)
-    throw InvalidInput("--threads is '{}'; give a number from 1 to {}", text, kMostThreads);
+  if (count < 1) throw InvalidInput("--threads is '{}'; give a positive number", text);
   set_thread_count(count);
 }
 

@@ -27,9 +27,8 @@ class Runner : public Command {
   ExitStatus run() override {
     const std::unique_ptr<Executable> executable = load_stored_code(read_file(file_));
     const Signature whole = on_whole_arrays(executable->signature());
-    RandomValues random;
     const std::vector<Tensor> arguments =
-        complete_arguments(parse_inputs(inputs_, whole.arguments), whole.arguments, random_inputs_ ? &random : nullptr);
+        complete_arguments(parse_inputs(inputs_, whole.arguments), whole.arguments, random_inputs_);
     const std::vector<Tensor> expected = parse_expected(whole.results);
     outputs_.check(whole.results.size());
 

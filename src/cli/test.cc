@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "cli/checks.h"
+#include "cli/errors.h"
 #include "cli/program.h"
-#include "cli/report.h"
 #include "graph/rebuild.h"
 #include "import/bytecode/reader.h"
 #include "import/saved_text.h"

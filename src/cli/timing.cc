@@ -1,25 +1,16 @@
 #include "cli/timing.h"
 
+#include "compiler/observed.h"
 #include "runtime/devices/whole_arrays.h"
-#include "runtime/machine.h"
-#include "runtime/memory_check.h"
 #include "runtime/prepared_run.h"
 
 namespace treadle::cli {
 
-Explanation time_program(Program& program, const Module& module) {
+Explanation time_program(const Program& program, const Module& module) {
   const Settings& settings = program.settings();
   Trace trace(settings.dump, module.name), untraced("", module.name);
   const std::unique_ptr<Executable> executable = compile(module, settings, trace);
   if (settings.target == "interpreter") trace.stage("load", [] { return ""; });
-  const Signature& signature = executable->signature();
-  int64_t bytes = signature.temp_bytes;
-  for (const TensorType& type : signature.arguments) bytes += type.bytes();
-  if (static_cast<double>(bytes) * static_cast<double>(signature.placement.devices) >
-      static_cast<double>(free_memory()))
-    throw ResourceExhausted("{} needs {} on each of {} devices, which is more than is free", signature.name,
-                            format_bytes(static_cast<double>(bytes)), signature.placement.devices);
-
   const std::vector<Tensor> arguments = program.arguments();
   std::vector<double> times = time_on_devices(*executable, arguments);
   Explanation explanation{module.name, settings.target};

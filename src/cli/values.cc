@@ -1,16 +1,13 @@
 #include "cli/values.h"
 
 #include <algorithm>
-#include <cmath>
 #include <cstring>
-#include <numbers>
-#include <random>
 
 #include "cli/npy.h"
+#include "cli/random_values.h"
 #include "graph/printer.h"
 #include "import/number_text.h"
-#include "runtime/memory.h"
-#include "runtime/thread_pool.h"
+#include "runtime/memory_check.h"
 #include "support/files.h"
 
 namespace treadle::cli {
@@ -51,6 +48,7 @@ class InputParser {
     const size_t equals = text.find('=');
     const TensorType type = parse_type(std::string_view(text).substr(0, equals));
     if (equals == std::string::npos) return inputs_.push_back({type, std::nullopt});
+    require_memory("its elements", static_cast<double>(type.bytes()));
     const std::string values = text.substr(equals + 1);
     add(values.starts_with('@') ? read_raw(type, values.substr(1)) : parse_elements(type, values, {}));
   }
@@ -93,44 +91,6 @@ class InputParser {
   std::map<std::string, File> files_;
 };
 
-// The quantiles of the standard normal distribution, at evenly spaced probabilities.
-constexpr int kQuantileBits = 12;
-const auto& normal_quantiles() {
-  static const auto kQuantiles = [] {
-    std::array<double, (1 << kQuantileBits) + 1> quantiles{};
-    double x = -4;
-    for (size_t i = 0; i < quantiles.size(); quantiles[i++] = x) {
-      const double probability = (static_cast<double>(i) + 0.5) / quantiles.size();
-      for (int step = 0; step < 8; ++step)  // Newton's method, from the quantile before.
-        x -= (std::erfc(-x / std::numbers::sqrt2) / 2 - probability) * std::sqrt(2 * std::numbers::pi) *
-             std::exp(x * x / 2);
-    }
-    return quantiles;
-  }();
-  return kQuantiles;
-}
-
-// Inputs may take gigabytes, and the standard library's normal distribution is much slower than interpolating
-// between quantiles. The price is that the tails end at 3.7 deviations.
-void fill_at_random(Tensor& tensor, int64_t begin, int64_t end, uint64_t seed) {
-  std::mt19937_64 engine(seed);
-  const auto normal = [&, &quantiles = normal_quantiles()] {
-    const uint64_t bits = engine();
-    const size_t below = bits >> (64 - kQuantileBits);
-    return quantiles[below] + (quantiles[below + 1] - quantiles[below]) * static_cast<uint32_t>(bits) * 0x1p-32;
-  };
-  const auto fill = [&](auto* numbers) { std::generate(numbers + begin, numbers + end, normal); };
-  const ElementType part = real_type(tensor.type().element);
-  if (part == ElementType::F32) return fill(reinterpret_cast<float*>(tensor.data()));
-  if (part == ElementType::F64) return fill(reinterpret_cast<double*>(tensor.data()));
-  for (int64_t i = begin; i < end; ++i) {
-    if (is(part, kFloat))
-      tensor.set_number(i, part == ElementType::F8E8M0FNU ? std::abs(normal()) : normal());
-    else
-      tensor.set_bits(i, engine() % 4);
-  }
-}
-
 }  // namespace
 
 std::vector<Input> parse_inputs(const std::vector<std::string>& texts, std::span<const TensorType> declared,
@@ -165,31 +125,22 @@ std::string format_value(const Tensor& tensor, int64_t limit) {
   return type.size() == 0 ? text + "[]" : text;
 }
 
-// Each chunk has a stream of its own, so the values do not depend on the number of threads.
-Tensor RandomValues::operator()(const TensorType& type) {
-  constexpr int64_t kChunk = 1 << 16;
-  Tensor tensor = allocate_tensor(type);
-  const int64_t count = type.bytes() / byte_width(real_type(type.element));
-  const int64_t chunks = ceil_div(count, kChunk);
-  parallel_for(chunks, 1, [&](int64_t begin, int64_t end) {
-    for (int64_t chunk = begin; chunk < end; ++chunk)
-      fill_at_random(tensor, chunk * kChunk, std::min(count, (chunk + 1) * kChunk), streams_used_ + chunk);
-  });
-  streams_used_ += chunks;
-  return tensor;
-}
-
 std::vector<Tensor> complete_arguments(std::vector<Input> inputs, std::span<const TensorType> declared,
-                                       RandomValues* random) {
-  if (inputs.size() < declared.size() && !random)
+                                       bool fills_at_random) {
+  if (inputs.size() < declared.size() && !fills_at_random)
     throw InvalidInput(
         "the program takes {} arguments, but got {}; give the next, of type {}, with --input, or use --random-inputs",
         declared.size(), inputs.size(), declared[inputs.size()]);
   while (inputs.size() < declared.size()) inputs.push_back({declared[inputs.size()], std::nullopt});
+  double missing_bytes = 0;
+  for (const auto& [type, values] : inputs) missing_bytes += values ? 0 : static_cast<double>(type.bytes());
+  require_memory("the arguments", missing_bytes);
+
+  RandomValues random = RandomValues::for_arguments();
   std::vector<Tensor> arguments;
   arguments.reserve(inputs.size());
   for (const auto& [type, values] : inputs)
-    arguments.push_back(values ? *values : random ? (*random)(type) : Tensor(type));
+    arguments.push_back(values ? *values : fills_at_random ? random(type) : Tensor(type));
   return arguments;
 }
 

@@ -20,17 +20,8 @@ std::vector<Input> parse_inputs(const std::vector<std::string>& texts, std::span
 // Shows at most `limit` elements.
 std::string format_value(const Tensor& tensor, int64_t limit);
 
-// Standard normal floats and small integers, the same on every run.
-class RandomValues {
- public:
-  Tensor operator()(const TensorType& type);
-
- private:
-  uint64_t streams_used_ = 0;
-};
-
-// A value for each argument. Without `random`, every argument needs an input, and one that is only a type gives zeros.
+// A value for each argument. Unless `fills_at_random`, each needs an input, and one that is only a type gives zeros.
 std::vector<Tensor> complete_arguments(std::vector<Input> inputs, std::span<const TensorType> declared,
-                                       RandomValues* random);
+                                       bool fills_at_random);
 
 }  // namespace treadle::cli

@@ -10,6 +10,7 @@
 #include <llvm/Support/Error.h>
 #include <llvm/Support/TargetSelect.h>
 
+#include <map>
 #include <mutex>
 
 #include "support/error.h"
@@ -60,7 +61,7 @@ class TrimmedPasses : public llvm::legacy::PassManager {
   }
 };
 
-// Without a handler, LLVM exits after it has printed an error.
+// Without a handler, LLVM prints warnings, and exits after an error.
 void on_diagnostic(const llvm::DiagnosticInfo* diagnostic, void* /*unused*/) {
   if (diagnostic->getSeverity() != llvm::DS_Error) return;
   std::string text;
@@ -92,7 +93,7 @@ const llvm::Target& find_target(const llvm::Triple& triple) {
   return *target;
 }
 
-BackEnd::BackEnd(const Cpu& cpu, Effort effort, llvm::CodeGenFileType output) : features_(cpu.machine) {
+BackEnd::BackEnd(const Cpu& cpu, Effort effort, llvm::CodeGenFileType output) : machine_(cpu.machine) {
   const llvm::Triple triple(cpu.triple);
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
@@ -101,10 +102,10 @@ BackEnd::BackEnd(const Cpu& cpu, Effort effort, llvm::CodeGenFileType output) : 
   auto level = effort == Effort::Full ? llvm::CodeGenOptLevel::Less : llvm::CodeGenOptLevel::None;
   if (cpu.machine.gpu) level = llvm::CodeGenOptLevel::Default;
   passes_ = cpu.machine.gpu ? std::make_unique<llvm::legacy::PassManager>() : std::make_unique<TrimmedPasses>();
-  machine_.reset(find_target(triple).createTargetMachine(triple, cpu.name, cpu.features, options, llvm::Reloc::PIC_,
-                                                         llvm::CodeModel::Small, level));
-  machine_->setGlobalISel(false);  // AArch64 would use it for quick code, but it lacks many vector types.
-  if (machine_->addPassesToEmitFile(*passes_, stream_, nullptr, output))
+  target_.reset(find_target(triple).createTargetMachine(triple, cpu.name, cpu.features, options, llvm::Reloc::PIC_,
+                                                        llvm::CodeModel::Small, level));
+  target_->setGlobalISel(false);  // AArch64 would use it for quick code, but it lacks many vector types.
+  if (target_->addPassesToEmitFile(*passes_, stream_, nullptr, output))
     throw CompilerBug("LLVM cannot emit code for {}", cpu.triple);
 }
 
@@ -133,12 +134,13 @@ llvm::Module& BackEnd::new_module(llvm::LLVMContext& context) const {
 }
 
 void BackEnd::adopt(llvm::Module& module) const {
-  module.setTargetTriple(machine_->getTargetTriple());
-  module.setDataLayout(machine_->createDataLayout());
+  module.setTargetTriple(target_->getTargetTriple());
+  module.setDataLayout(target_->createDataLayout());
 }
 
 void BackEnd::optimize(llvm::Module& module, const char* pipeline) {
-  survive_fatal_errors([&] { run_passes(module, pipeline, machine_.get()); }, [&] { is_broken_ = true; });
+  module.getContext().setDiagnosticHandlerCallBack(on_diagnostic);
+  survive_fatal_errors([&] { run_passes(module, pipeline, target_.get()); }, [&] { is_broken_ = true; });
 }
 
 std::string BackEnd::compile(FunctionRef<llvm::Module&(llvm::LLVMContext&)> make) {

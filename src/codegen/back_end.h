@@ -21,7 +21,7 @@ class BackEnd {
   static std::shared_ptr<BackEnd> borrow(const Cpu& cpu, Effort effort,
                                          llvm::CodeGenFileType output = llvm::CodeGenFileType::ObjectFile);
 
-  const kernel::Machine& features() const { return features_; }
+  const kernel::Machine& machine() const { return machine_; }
   // The context owns it.
   llvm::Module& new_module(llvm::LLVMContext& context) const;
   // Gives the module this processor's triple and data layout.
@@ -34,9 +34,9 @@ class BackEnd {
  private:
   BackEnd(const Cpu& cpu, Effort effort, llvm::CodeGenFileType output);
 
-  kernel::Machine features_;
+  kernel::Machine machine_;
   bool is_broken_ = false;
-  std::unique_ptr<llvm::TargetMachine> machine_;
+  std::unique_ptr<llvm::TargetMachine> target_;
   llvm::SmallVector<char, 0> output_;
   llvm::raw_svector_ostream stream_{output_};
   std::unique_ptr<llvm::legacy::PassManager> passes_;

@@ -1,13 +1,11 @@
 #include "codegen/codegen.h"
 
-#include <atomic>
-
 #include "codegen/back_end.h"
 #include "codegen/cuda/sweeps.h"
+#include "codegen/host_translator.h"
 #include "codegen/linker.h"
-#include "codegen/llvm_ir.h"
+#include "codegen/parallel_jobs.h"
 #include "kernel/foreign.h"
-#include "runtime/thread_pool.h"
 
 namespace treadle {
 namespace {
@@ -57,7 +55,7 @@ llvm::Module& verified_module(llvm::LLVMContext& context, const Program& program
     if (const std::string_view bitcode = kernel::foreign_bitcode(function); !bitcode.empty())
       cuda::emit_for_cpu(module, bitcode, program.symbols[position], back_end);
     else
-      emit_llvm(module, function, program.symbols, position, back_end.features());
+      emit_host_function(module, function, program.symbols, position, back_end.machine());
   }
   verify(module);
   return module;
@@ -66,6 +64,20 @@ llvm::Module& verified_module(llvm::LLVMContext& context, const Program& program
 std::string compile(const Program& program, std::span<const int64_t> members, BackEnd& back_end) {
   return back_end.compile(
       [&](llvm::LLVMContext& context) -> auto& { return verified_module(context, program, members, back_end); });
+}
+
+// A back end takes as long to start as a small program takes to compile. So in the process's first compilation, threads
+// that would be idle start theirs.
+int64_t count_rehearsals(int64_t batches) {
+  constexpr int kMostThreads = 4;
+  static std::atomic_flag is_done;
+  if (batches == 0 || is_done.test_and_set()) return 0;
+  return std::max<int64_t>(std::min(thread_count(), kMostThreads) - batches, 0);
+}
+
+void rehearse(const Cpu& cpu) {
+  const kernel::Function nothing{"nothing"};
+  compile({{&nothing, 1}, {nothing.name}}, Dims{0}, *BackEnd::borrow(cpu, Effort::Full));
 }
 
 Program with_own_names(std::span<const kernel::Function> functions) {
@@ -86,18 +98,15 @@ CodeImage generate_code(std::span<const kernel::Function> functions, const Cpu& 
   deal(functions, missing, Effort::Full, batches);
   deal(functions, missing, Effort::Quick, batches);
 
-  std::atomic<size_t> next = 0;
-  const Interruptible* work = Interruptible::current();
-  parallel_for(std::ssize(batches), 1, [&](int64_t, int64_t) {
-    for (size_t i = next++; i < batches.size(); i = next++) {
-      throw_if_interrupted(work);
-      const Dims& members = batches[i].members;
-      const auto object =
-          std::make_shared<const std::string>(compile(program, members, *BackEnd::borrow(cpu, batches[i].effort)));
-      for (int64_t position : members) {
-        objects[position] = object;
-        keep_object(program.symbols[position], object, std::ssize(*object) / std::ssize(members));
-      }
+  const int64_t count = std::ssize(batches);
+  run_jobs(count + count_rehearsals(count), [&](int64_t i) {
+    if (i >= count) return rehearse(cpu);
+    const Dims& members = batches[i].members;
+    const auto object =
+        std::make_shared<const std::string>(compile(program, members, *BackEnd::borrow(cpu, batches[i].effort)));
+    for (int64_t position : members) {
+      objects[position] = object;
+      keep_object(program.symbols[position], object, std::ssize(*object) / std::ssize(members));
     }
   });
   CodeImage image = link(program.symbols, objects);

@@ -1,4 +1,5 @@
-// From kernel IR to machine code. LLVM only selects instructions and allocates registers.
+// From kernel IR to a CPU's machine code. Except in users' CUDA kernels, LLVM only selects instructions and allocates
+// registers.
 #pragma once
 
 #include <span>

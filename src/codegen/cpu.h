@@ -7,7 +7,7 @@
 
 namespace treadle {
 
-// A processor, in names that LLVM is known to accept.
+// A processor, which may also be a GPU's, in names that LLVM is known to accept.
 struct Cpu {
   std::string triple, name, features;
   kernel::Machine machine;

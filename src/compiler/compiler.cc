@@ -3,7 +3,7 @@
 #include "codegen/gpu/gpu_code.h"
 #include "compiler/compilation.h"
 #include "compiler/disk_cache.h"
-#include "compiler/explanation.h"
+#include "compiler/observed.h"
 #include "compiler/reproducer.h"
 #include "graph/printer.h"
 #include "interp/interpreter.h"
@@ -58,7 +58,7 @@ std::unique_ptr<Executable> compile(const StoredProgram& stored, const Settings&
 std::string compile_to_text(const Module& module, const Settings& settings, Stage stage) {
   if (settings.target == "interpreter" && stage == Stage::Graph) return to_string(*module.main);
   const kernel::Gpu* gpu = kernel::find_gpu(settings.target);
-  if (stage == Stage::Object && (!gpu || gpu->vendor != kernel::Gpu::Vendor::Amd))
+  if (stage == Stage::Object && (!gpu || !gpu->is_amd()))
     throw Unsupported("only AMD targets have an object, their HSACO; for {} emit {}", settings.target,
                       gpu ? "asm, which is PTX" : "a library");
   Trace trace(settings.dump, module.name);

@@ -49,7 +49,7 @@ void shrink(const fs::path& folder, int64_t limit) {
 
 void make_room(const std::string& folder, int64_t bytes, int64_t limit) {
   static ForkSafeMutex mutex;
-  static std::map<std::string, int64_t> known_room;
+  static auto& known_room = *new std::map<std::string, int64_t>;  // Never destroyed: compiling goes on at exit.
   const std::scoped_lock lock(mutex);
   int64_t& room = known_room[folder];
   if (room < bytes) {

@@ -1,7 +1,5 @@
 #include "compiler/explanation.h"
 
-#include <mutex>
-
 #include "compiler/compilation.h"
 #include "graph/analysis.h"
 #include "lower/gpu/commands.h"
@@ -196,8 +194,15 @@ void add_times(const Profile& profile, Explainer& explainer) {
     explanation.spans.push_back({explainer.lines.at(span.step), share(span.start), share(span.end)});
 }
 
-Explanation explain(const Compilation& compilation, const std::vector<StageTime>& stages,
-                    const Profile* profile = nullptr) {
+}  // namespace
+
+double Explanation::compile_seconds() const {
+  double seconds = 0;
+  for (const StageTime& stage : stages) seconds += stage.seconds;
+  return seconds;
+}
+
+Explanation explain(const Compilation& compilation, const std::vector<StageTime>& stages, const Profile* profile) {
   Explainer explainer(compilation.options, compilation.memory);
   explainer.add(compilation.schedule, {});
   if (profile) add_times(*profile, explainer);
@@ -218,64 +223,10 @@ Explanation explain(const Compilation& compilation, const std::vector<StageTime>
   return std::move(explanation);
 }
 
-class ObservedExecutable final : public Observed {
- public:
-  ObservedExecutable(const Module& module, const Settings& settings, Trace& trace)
-      : profile_(module.placement.devices == 1 && settings.target == "cpu" ? std::make_unique<Profile>() : nullptr),
-        compilation_(module, settings, trace, profile_.get()),
-        executable_(compilation_.finish(trace)),
-        stages_(trace.stages()) {}
-
-  const Signature& signature() const override { return executable_->signature(); }
-  Device& device() const override { return executable_->device(); }
-
-  void run(std::span<void* const> arguments, std::span<void* const> results,
-           const CallContext& context) const override {
-    std::unique_lock lock(mutex_, std::defer_lock);
-    if (profile_) {
-      lock.lock();
-      profile_->span_count = 0;
-    }
-    const auto start = std::chrono::steady_clock::now();
-    executable_->run(arguments, results, context);
-    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-    if (!lock) lock.lock();
-    if (context.device == 0) run_seconds_.push_back(time.count());
-  }
-
-  Explanation explanation() const override {
-    const std::scoped_lock lock(mutex_);
-    Explanation explanation = explain(compilation_, stages_, profile_.get());
-    explanation.run_seconds = run_seconds_;
-    std::ranges::sort(explanation.run_seconds);
-    return explanation;
-  }
-
- private:
-  std::unique_ptr<Profile> profile_;
-  Compilation compilation_;
-  std::unique_ptr<Executable> executable_;
-  std::vector<StageTime> stages_;
-  mutable std::mutex mutex_;
-  mutable std::vector<double> run_seconds_;
-};
-
-}  // namespace
-
-double Explanation::compile_seconds() const {
-  double seconds = 0;
-  for (const StageTime& stage : stages) seconds += stage.seconds;
-  return seconds;
-}
-
 Explanation explain(const Module& module, const Settings& settings) {
   Trace trace(settings.dump, module.name);
   const Compilation compilation(module, settings, trace);
   return explain(compilation, trace.stages());
-}
-
-std::unique_ptr<Observed> observe(const Module& module, const Settings& settings, Trace& trace) {
-  return std::make_unique<ObservedExecutable>(module, settings, trace);
 }
 
 }  // namespace treadle

@@ -7,10 +7,12 @@
 #include "compiler/communication.h"
 #include "compiler/settings.h"
 #include "compiler/trace.h"
-#include "runtime/executable.h"
 #include "shard/partition.h"
 
 namespace treadle {
+
+struct Compilation;
+struct Profile;
 
 struct StepExplanation {
   struct Stored {
@@ -60,13 +62,7 @@ struct Explanation {
 };
 
 Explanation explain(const Module& module, const Settings& settings);
-
-// A program that times itself. On one CPU device it times each step too, and then its runs take turns.
-class Observed : public Executable {
- public:
-  virtual Explanation explanation() const = 0;
-};
-// `trace` has seen the import end.
-std::unique_ptr<Observed> observe(const Module& module, const Settings& settings, Trace& trace);
+Explanation explain(const Compilation& compilation, const std::vector<StageTime>& stages,
+                    const Profile* profile = nullptr);
 
 }  // namespace treadle

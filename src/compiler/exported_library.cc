@@ -8,7 +8,6 @@
 #include <filesystem>
 
 #include "codegen/lld.h"
-#include "runtime/embedding.h"
 #include "runtime/program_codec.h"
 #include "support/files.h"
 

@@ -64,8 +64,13 @@ Settings Settings::from_environment() {
   std::call_once(warned, warn_of_misspelt_variables);
   Settings settings;
   for (std::string_view name : kNames) {
-    const char* value = std::getenv(("TREADLE_" + transformed(name, std::toupper)).c_str());
-    if (value && *value) settings.set(name, value);
+    const std::string variable = "TREADLE_" + transformed(name, std::toupper);
+    const char* value = std::getenv(variable.c_str());
+    try {
+      if (value && *value) settings.set(name, value);
+    } catch (const InvalidInput& error) {
+      throw InvalidInput("{}: {}", variable, error.what());
+    }
   }
   return settings;
 }

@@ -49,10 +49,11 @@ std::string build_id() {
 }
 
 const std::string& this_producer() {
-  static const std::string producer = [] {
+  // Never destroyed: compiling goes on at exit.
+  static const std::string& producer = *new auto([] {
     const Cpu cpu = host_cpu();
     return fmt::format("treadle {} {} {} {} {}", TREADLE_VERSION, build_id(), cpu.triple, cpu.name, cpu.features);
-  }();
+  }());
   return producer;
 }
 

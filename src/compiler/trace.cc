@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "support/error.h"
+#include "support/files.h"
 
 namespace treadle {
 namespace {
@@ -34,19 +35,16 @@ Trace::Trace(const std::string& folder, std::string_view program_name) {
 
 void Trace::write(std::string_view file_name, FunctionRef<std::string()> text) {
   if (folder_.empty()) return;
-  const std::filesystem::path path = folder_ / file_name;
-  if (!(std::ofstream(path, std::ios::binary) << text() << std::flush))
-    throw ResourceExhausted("cannot write '{}'", path.string());
-  start_ = Clock::now();
+  write_file(folder_ / file_name, text());
+  stage_time_ = {};
 }
 
 void Trace::stage(std::string_view name, FunctionRef<std::string()> text) {
   progress_.finish_stage(name);
-  const Clock::time_point now = Clock::now();
-  const std::chrono::duration<double> time = now - std::exchange(start_, now);
-  stages_.push_back({std::string(name), time.count()});
+  const double seconds = std::exchange(stage_time_, {}).seconds();
+  stages_.push_back({std::string(name), seconds});
   if (folder_.empty()) return;
-  times_ += fmt::format("{:10}{:10.2f} ms{:10.1f} MB resident{:10.1f} MB peak\n", name, time.count() * 1e3,
+  times_ += fmt::format("{:10}{:10.2f} ms{:10.1f} MB resident{:10.1f} MB peak\n", name, seconds * 1e3,
                         process_megabytes("VmRSS:"), process_megabytes("VmHWM:"));
   write(fmt::format("{}-{}.txt", stages_.size(), name), text);
   write("times.txt", [&] { return times_; });

@@ -2,12 +2,12 @@
 // that each took. Also shows the progress of a long compilation.
 #pragma once
 
-#include <chrono>
 #include <filesystem>
 #include <string>
 
 #include "compiler/progress.h"
 #include "support/function_ref.h"
+#include "support/stopwatch.h"
 
 namespace treadle {
 
@@ -27,10 +27,8 @@ class Trace {
   const std::vector<StageTime>& stages() const { return stages_; }
 
  private:
-  using Clock = std::chrono::steady_clock;
-
   std::filesystem::path folder_;
-  Clock::time_point start_ = Clock::now();
+  Stopwatch stage_time_;
   std::string times_;
   std::vector<StageTime> stages_;
   Progress progress_;

@@ -2,19 +2,13 @@
 
 #include "codegen/cuda/prepare.h"
 #include "compiler/compiler.h"
+#include "graph/analysis.h"
 #include "graph/rebuild.h"
 #include "lower/user_kernels.h"
 #include "triton/compile.h"
 
 namespace treadle {
 namespace {
-
-bool has_user_kernel(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes(), [](const Node* node) {
-    return is_user_kernel(*node) ||
-           std::ranges::any_of(node->regions, [](const Region& region) { return has_user_kernel(*region); });
-  });
-}
 
 void set_attribute(op::CustomCall& call, const std::string& name, decltype(CallAttribute::value) value) {
   std::erase_if(call.attributes, [&](const CallAttribute& attribute) { return attribute.name == name; });
@@ -130,7 +124,7 @@ BoundCall bind_for_interpreter(const CallSite& site) {
 }  // namespace
 
 Region prepare_user_kernels(const Region& graph, const kernel::Machine& machine, bool checks_bounds) {
-  if (!has_user_kernel(*graph)) return graph;
+  if (!has_node(*graph, &is_user_kernel)) return graph;
   return rebuild(*graph,
                  [&](Builder& builder, const Node& node, const Values& operands,
                      const std::vector<Region>& /*regions*/) -> std::optional<Values> {

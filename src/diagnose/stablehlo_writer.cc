@@ -179,7 +179,7 @@ class Speller {
       case ScalarOp::LessEqual: return comparison("LE");
       case ScalarOp::Bitcast: return {"bitcast_convert"};
       case ScalarOp::Erf: return {.name = "erf", .dialect = "chlo"};
-      case ScalarOp::MultiplyAdd: return (*this)(op.function);
+      case ScalarOp::MultiplyAdd: return {"fma"};
       default: return {info(op.function).name};
     }
   }

@@ -1,1 +1,1 @@
-treadle_layer(graph USES support)
+treadle_layer(graph USES index)

@@ -47,6 +47,37 @@ std::optional<int64_t> integer_splat(Value value) {
   return integer < 0 && !is(value.element(), kSigned) ? std::nullopt : std::optional(integer);
 }
 
+std::optional<double> real_splat(Value value) {
+  const Tensor* splat = splat_of(value);
+  return splat && !is(value.element(), kComplex) ? std::optional(splat->number(0)) : std::nullopt;
+}
+
+bool has_node(const Graph& graph, FunctionRef<bool(const Node&)> is_such) {
+  return std::ranges::any_of(graph.nodes(), [&](const Node* node) {
+    return is_such(*node) ||
+           std::ranges::any_of(node->regions, [&](const Region& region) { return has_node(*region, is_such); });
+  });
+}
+
+bool is_elementwise(const Graph& region) {
+  return std::ranges::all_of(region.nodes(), [](const Node* node) {
+    return node->is<op::Parameter, op::Constant, op::Elementwise>() && node->types[0].rank() == 0;
+  });
+}
+
+Dims scatter_window(const Node& scatter) {
+  const op::IndexingDims& indexing = scatter.as<op::Scatter>()->indexing;
+  Dims window(scatter.types[0].rank(), 1);
+  const Dims kept = other_dims(std::ssize(window), indexing.collapsed_dims, indexing.array_batch_dims);
+  for (size_t i = 0; i < kept.size(); ++i) window[kept[i]] = scatter.operands.back().dims()[indexing.window_dims[i]];
+  return window;
+}
+
+bool is_shallow_product(const Node& node) {
+  const auto* dot = node.as<op::Dot>();
+  return dot && product(pick(node.operands[0].dims(), dot->lhs_contracting)) <= kMostRecomputedDepth;
+}
+
 std::optional<Counter> find_counter(const Values& operands, const Graph& condition, const Graph& body) {
   const Value test = condition.results()[0];
   const auto* counter = test->is(ScalarOp::Less) ? test->operands[0]->as<op::Parameter>() : nullptr;

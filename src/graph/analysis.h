@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "graph/graph.h"
+#include "support/function_ref.h"
 
 namespace treadle {
 
@@ -30,14 +31,22 @@ inline Value without_reshapes(Value value) {
   return value;
 }
 
-inline Dims without_unit_dims(Dims dims) {
-  std::erase(dims, 1);
-  return dims;
-}
-
 // The one element of a constant of size 1, or of a broadcast of one.
 const Tensor* splat_of(Value value);
 std::optional<int64_t> integer_splat(Value value);
+std::optional<double> real_splat(Value value);  // Of any type but a complex one.
+
+// Whether a node of the graph, or of a region at any depth, is such.
+bool has_node(const Graph& graph, FunctionRef<bool(const Node&)> is_such);
+// Whether a region has only elementwise ops on scalars, so that Builder::map can apply it to arrays.
+bool is_elementwise(const Graph& region);
+
+// The size of a scatter's windows along each dim of its arrays.
+Dims scatter_window(const Node& scatter);
+
+// A product that sums more terms than this costs too much to compute twice, so it is never taken for attention scores.
+inline constexpr int64_t kMostRecomputedDepth = 256;
+bool is_shallow_product(const Node& node);
 
 // Whether the node says if any element of its operand is true.
 bool is_any(const Node& node);

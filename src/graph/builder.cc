@@ -22,11 +22,6 @@ Dims common_dims(const Values& values) {
   return array == values.end() ? Dims() : array->dims();
 }
 
-bool is_commutative(ScalarOp function) {
-  using enum ScalarOp;
-  return std::ranges::count(std::array{Add, Multiply, Maximum, Minimum, And, Or, Xor, Equal, NotEqual}, function) > 0;
-}
-
 }  // namespace
 
 std::unique_ptr<Node> Builder::make_node(Operation operation, Values operands, std::vector<Region> regions) const {
@@ -93,6 +88,8 @@ Value Builder::integer(ElementType element, int64_t value) {
   return constant(Tensor::scalar_bits(element, value));
 }
 
+Value Builder::zero(ElementType element) { return constant(Tensor({element, {}})); }
+
 Value Builder::splat(const TensorType& type, double value) { return broadcast(scalar(type.element, value), type.dims); }
 
 Value Builder::iota(TensorType type, int64_t dim) { return add(op::Iota{std::move(type), dim}); }
@@ -126,6 +123,13 @@ Value Builder::broadcast(Value value, Dims dims, Dims mapping) {
 
 Value Builder::reshape(Value value, Dims dims) {
   return dims == value.dims() ? value : add(op::Reshape{std::move(dims)}, {value});
+}
+
+Value Builder::split_dim(Value value, int64_t dim, int64_t outer) {
+  Dims dims = value.dims();
+  dims[dim] /= outer;
+  dims.insert(dims.begin() + dim, outer);
+  return reshape(value, std::move(dims));
 }
 
 Value Builder::transpose(Value value, Dims permutation) {
@@ -206,6 +210,16 @@ Region make_region(const Location& location, std::span<const TensorType> paramet
                    const std::function<Values(Builder&, const Values&)>& body) {
   Builder builder(location);
   return builder.finish(body(builder, builder.parameters(parameters)));
+}
+
+Values loop_below(Builder& builder, int64_t limit, Values state, const Values& invariants,
+                  const std::function<Values(Builder&, const Values&)>& body) {
+  state.insert(state.end(), invariants.begin(), invariants.end());
+  const std::vector<TensorType> types = types_of(state);
+  const Region condition = make_region(builder.location(), types, [&](Builder& inner, const Values& arguments) {
+    return Values{inner.apply(ScalarOp::Less, {arguments[0], inner.integer(arguments[0].element(), limit)})};
+  });
+  return builder.add(op::While{}, state, {condition, make_region(builder.location(), types, body)});
 }
 
 Region binary_region(ScalarOp function, ElementType element) {

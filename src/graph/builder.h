@@ -27,6 +27,7 @@ class Builder {
   Value constant(Tensor value);
   Value scalar(ElementType element, double value);
   Value integer(ElementType element, int64_t value);
+  Value zero(ElementType element);  // All bits zero, in any type.
   Value splat(const TensorType& type, double value);
   Value iota(TensorType type, int64_t dim);
 
@@ -38,6 +39,8 @@ class Builder {
 
   Value broadcast(Value value, Dims dims, Dims mapping = {});
   Value reshape(Value value, Dims dims);
+  // Reshapes `dim` into two, of which the first is `outer` long.
+  Value split_dim(Value value, int64_t dim, int64_t outer);
   Value transpose(Value value, Dims permutation);
   Value slice(Value value, Dims start, Dims limit);
   Value slice_along(Value value, int64_t dim, int64_t start, int64_t limit, int64_t stride = 1);
@@ -66,6 +69,9 @@ class Builder {
 // The graph that `body` builds from parameters of the given types.
 Region make_region(const Location& location, std::span<const TensorType> parameters,
                    const std::function<Values(Builder&, const Values&)>& body);
+// Runs `body` while the first value of the state is below `limit`. Its arguments are the state and the invariants.
+Values loop_below(Builder& builder, int64_t limit, Values state, const Values& invariants,
+                  const std::function<Values(Builder&, const Values&)>& body);
 // (a, b) -> function(a, b) on scalars.
 Region binary_region(ScalarOp function, ElementType element);
 // The function of a region that is just function(a, b), or function(b, a) if that is the same.

@@ -177,7 +177,6 @@ struct SelectAndScatter {
 
 // Two more operands may give, in s32 for each row of the result, the first and the last column that anything reads. The
 // other elements are then undefined.
-// Two more operands may give each row of the result the first and last column that is read; the rest is unspecified.
 struct Dot {
   Dims lhs_batch, rhs_batch, lhs_contracting, rhs_contracting;
   ElementType result;

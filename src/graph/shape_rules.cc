@@ -234,7 +234,7 @@ class Rules : public Checks {
       require(value.element() == last.element, "has operands {} and {}; types must match", value.type(), last);
     of_class(last, function.accepts);
     if (op.function == ScalarOp::Complex)
-      require(last.element == F32 || last.element == F64, "needs parts of f32 or f64, not {}", last);
+      require(is_native_float(last.element), "needs parts of f32 or f64, not {}", last);
     if (op.function == ScalarOp::Bitcast)
       require(bit_width(op.result) == bit_width(last.element), "changes the width from {} to {}", last, op.result);
     require(function.result == ResultRule::Given ? is(op.result, kAnyValue)
@@ -464,7 +464,7 @@ class Rules : public Checks {
     const bool from_real = op.real && !op.inverse;
     const bool to_real = op.real && op.inverse;
     const ElementType part = real_type(input.element);
-    require((part == F32 || part == F64) && from_real == (part == input.element), "does not accept {}", input);
+    require(is_native_float(part) && from_real == (part == input.element), "does not accept {}", input);
     const Dims whole = joined(std::span(input.dims).first(input.rank() - count), op.length);
     Dims half = whole;
     if (half.back() > 0) half.back() = half.back() / 2 + 1;

@@ -30,13 +30,13 @@ std::vector<TensorType> argument_types(const source::Function& function, const I
 source::Program read_program(std::string_view source, const std::string& file_name) {
   if (bytecode::has_magic(source)) return bytecode::read(source, file_name);
   std::string text = decode_text(source);
-  if (text.find("tt.func ") != std::string::npos && text.find("func.func") == std::string::npos)
+  const bool is_hlo = is_hlo_text(text);
+  if (!is_hlo && text.find("tt.func ") != std::string::npos && text.find("func.func") == std::string::npos)
     throw InvalidInput(
         "{} is a Triton kernel, which needs a grid and arrays; call it with treadle.triton_call, or from a program "
         "with enzymexla_tt_ext.call",
         file_name);
-  source::Program program =
-      is_hlo_text(text) ? hlo::read_text(text, file_name) : read_mlir_text(std::move(text), file_name);
+  source::Program program = is_hlo ? hlo::read_text(text, file_name) : read_mlir_text(std::move(text), file_name);
   if (program.functions.empty())
     throw InvalidInput("{} holds no function; expected StableHLO text or bytecode, or HLO text", file_name);
   return program;

@@ -57,7 +57,9 @@ TypeRef tuple_type(const Location& location, std::vector<TypeRef> elements) {
     tuple.leaves.insert(tuple.leaves.end(), element->leaves.begin(), element->leaves.end());
     if (std::ssize(tuple.leaves) > limits::kListLength)
       throw ResourceExhausted(location, "a tuple holds more than {} arrays", limits::kListLength);
+    tuple.depth = std::max(tuple.depth, element->depth + 1);
   }
+  limits::check_depth(tuple.depth, location);
   return std::make_shared<Type>(std::move(tuple));
 }
 
@@ -88,6 +90,20 @@ Literal make_literal(const Location& location, const TensorType& type, std::stri
     throw InvalidInput(location, "a constant of type {} has {} bytes of data, not {}", type, given, type.bytes());
   const bool all_same = bytes.substr(width) == bytes.substr(0, given - width);
   return {type, all_same ? copy_of({type.element, {}}, bytes.substr(0, width)) : copy_of(type, bytes)};
+}
+
+// Aliases in text, and entries of bytecode, share their parts. So a short file can describe a vast attribute.
+Attribute::Attribute(Content content) : content_(std::make_shared<const Content>(std::move(content))) {
+  const auto count = [&](const Attribute& part) {
+    depth_ = std::max(depth_, part.depth_ + 1);
+    parts_ += part.parts_ + 1;
+    if (parts_ > limits::kAttributeParts)
+      throw ResourceExhausted("an attribute has more than {} parts", limits::kAttributeParts);
+  };
+  for (const Attribute& item : items()) count(item);
+  if (const auto* entries = as<Dictionary>())
+    for (const auto& entry : *entries) count(entry.second);
+  limits::check_depth(depth_, {});
 }
 
 Attribute Attribute::of(int64_t integer) {
@@ -134,7 +150,7 @@ std::vector<TensorType> Function::leaves_of(std::span<const ValueId> values) con
   return leaves;
 }
 
-void Program::describe(const Attribute& attributes) {
+void Program::set_module(const Attribute& attributes) {
   const auto count = [&](std::string_view key) {
     const Dims values = attributes[key].integers().value_or(Dims());
     return values.empty() ? 1 : values[0];
@@ -158,7 +174,7 @@ void Program::add_mesh(const Attribute& attributes) {
   meshes[std::string(attributes["sym_name"].text())] = attributes["mesh"].text();
 }
 
-void Program::add(const Attribute& attributes, Function function) {
+void Program::add_function(const Attribute& attributes, Function function) {
   function.is_public = attributes["sym_visibility"].text() != "private";
   function.argument_attributes = attributes["arg_attrs"];
   function.result_attributes = attributes["res_attrs"];

@@ -1,5 +1,5 @@
 // A program as it was written, whatever its format: StableHLO's ops and attribute names, with calls, tuples, captures
-// and dynamic sizes still in place. The readers (mlir/, hlo/) produce it and lower/ turns it into a graph.
+// and dynamic sizes still in place. The readers (mlir/, bytecode/, hlo/) produce it, and lower/ turns it into a graph.
 #pragma once
 
 #include <map>
@@ -20,6 +20,7 @@ constexpr int64_t kDynamic = -1;
 struct Type {
   std::vector<TensorType> leaves;  // The array itself, or all that a tuple holds.
   std::vector<std::shared_ptr<const Type>> elements;
+  int depth = 0;  // Of tuples within tuples.
 
   // The position among the leaves at which an element of a tuple starts.
   size_t first_leaf(size_t element) const;
@@ -54,7 +55,8 @@ class Attribute {
   using Content = std::variant<Literal, std::string, List, Dictionary>;
 
   Attribute() = default;  // Absent.
-  explicit Attribute(Content content) : content_(std::make_shared<const Content>(std::move(content))) {}
+  // Throws ResourceExhausted if it is too deep or too large to walk.
+  explicit Attribute(Content content);
   static Attribute of(int64_t integer);
   static Attribute of(const Dims& integers);
 
@@ -75,6 +77,7 @@ class Attribute {
 
  private:
   std::shared_ptr<const Content> content_;
+  int depth_ = 0, parts_ = 0;  // A part that is shared counts at each of its places.
 };
 
 // Numbers the values of one function.
@@ -115,9 +118,9 @@ struct Program {
   std::map<std::string, std::string> meshes;  // Shardy's, as text.
 
   // These take the attributes of MLIR's module, mesh and function ops.
-  void describe(const Attribute& attributes);
+  void set_module(const Attribute& attributes);
   void add_mesh(const Attribute& attributes);
-  void add(const Attribute& attributes, Function function);
+  void add_function(const Attribute& attributes, Function function);
 };
 
 // What Op calls an MLIR op: "add" for both "stablehlo.add" and "vhlo.add_v1".

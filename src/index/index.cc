@@ -271,13 +271,16 @@ Index substitute(const Index& index, const std::function<std::optional<Index>(co
   return result;
 }
 
-Point substitute(const Point& point, const Point& values) {
-  const auto value_of = [&](const Atom& atom) {
+Index substitute(const Index& index, const Point& values) {
+  return substitute(index, [&](const Atom& atom) {
     return atom.kind == Kind::Variable ? std::optional(values[atom.number]) : std::nullopt;
-  };
+  });
+}
+
+Point substitute(const Point& point, const Point& values) {
   Point result;
   result.reserve(point.size());
-  for (const Index& index : point) result.push_back(substitute(index, value_of));
+  for (const Index& index : point) result.push_back(substitute(index, values));
   return result;
 }
 

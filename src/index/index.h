@@ -93,6 +93,7 @@ Index clamp(const Index& index, Range limits);
 // Replaces the atoms, at any depth, for which `replacement` gives something.
 Index substitute(const Index& index, const std::function<std::optional<Index>(const Atom&)>& replacement);
 // Replaces variable i by values[i].
+Index substitute(const Index& index, const Point& values);
 Point substitute(const Point& point, const Point& values);
 // Visits atoms at any depth, operands first.
 void for_each_atom(const Index& index, const std::function<void(const Atom&)>& visit);

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <numbers>
 
 #include "support/error.h"
 
@@ -105,8 +106,10 @@ Wide transcendental(ScalarOp function, Wide a, Wide b) {
     case Rsqrt: return 1 / std::sqrt(a);
     case Cbrt: return std::cbrt(a);
     case Exp: return std::exp(a);
+    case Exp2: return std::exp2(a);
     case Expm1: return std::expm1(a);
     case Log: return std::log(a);
+    case Log2: return std::log2(a);
     case Log1p: return std::log1p(a);
     case Logistic: return 1 / (1 + std::exp(-a));
     case Sin: return std::sin(a);
@@ -200,8 +203,10 @@ WideComplex complex_function(ScalarOp function, WideComplex a, WideComplex b) {
     case Rsqrt: return 1.0L / std::sqrt(a);
     case Cbrt: return std::cbrt(std::abs(a)) * std::exp(WideComplex(0, std::arg(a) / 3));
     case Exp: return std::exp(a);
+    case Exp2: return std::exp(a * std::numbers::ln2_v<long double>);
     case Expm1: return complex_expm1(a);
     case Log: return std::log(a);
+    case Log2: return std::log(a) * std::numbers::log2e_v<long double>;
     case Log1p: return complex_log1p(a);
     case Logistic: return 1.0L / (1.0L + std::exp(-a));
     case Sin: return std::sin(a);

@@ -67,7 +67,7 @@ Tensors evaluate(const op::Scatter& scatter, const Inputs& inputs) {
 
   ScalarRegion combine(inputs, 0);
   std::vector<Element> arguments(2 * count);
-  for_each_pair(scatter.indexing, inputs[0], inputs[count], inputs[count + 1], OutOfBounds::Skip,
+  for_each_pair(scatter.indexing, inputs[0], inputs[count], inputs.operands.back(), OutOfBounds::Skip,
                 [&](int64_t to, int64_t from) {
                   for (size_t i = 0; i < count; ++i) {
                     arguments[i] = targets[i][to];

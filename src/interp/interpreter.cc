@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "graph/analysis.h"
 #include "interp/evaluate.h"
 #include "support/user_kernel.h"
 
@@ -51,11 +52,7 @@ class Interpreter {
       : calls_(calls), context_(context), observer_(std::move(observer)) {}
 
   Tensors run(const Graph& graph, const Tensors& arguments) const {
-    std::vector<int> uses_left(graph.value_count());
-    for (const Node* node : graph.nodes())
-      for (const Value operand : node->operands) ++uses_left[operand.id()];
-    for (const Value result : graph.results()) ++uses_left[result.id()];
-
+    std::vector<int> uses_left = count_uses(graph);
     Tensors values(graph.value_count());
     const auto use = [&](const Values& used) {
       Tensors tensors;
@@ -80,7 +77,6 @@ class Interpreter {
   static Tensors execute(const op::Parameter& /*parameter*/, const Inputs& /*inputs*/) { return {}; }
   static Tensors execute(const op::Constant& constant, const Inputs& /*inputs*/) { return {constant.value}; }
   static Tensors execute(const op::Barrier& /*barrier*/, const Inputs& inputs) { return inputs.operands; }
-
   static Tensors execute(const op::ShardingConstraint& /*hint*/, const Inputs& inputs) { return inputs.operands; }
   static Tensors execute(const op::ShardAlike& /*hint*/, const Inputs& inputs) { return inputs.operands; }
   static Tensors execute(const op::ToBlock& /*border*/, const Inputs& inputs) { return unpartitioned(inputs); }

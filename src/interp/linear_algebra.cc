@@ -30,6 +30,8 @@ Numbers discrete_fourier(const Numbers& line, const Numbers& roots) {
   Numbers result(n);
   Numbers part(n / factor);
   for (size_t residue = 0; residue < factor; ++residue) {
+    throw_if_interrupted();
+
     for (size_t i = 0; i < part.size(); ++i) part[i] = line[i * factor + residue];
     const Numbers spectrum = discrete_fourier(part, roots);
     for (size_t k = 0; k < n; ++k) result[k] += spectrum[k % part.size()] * roots[residue * k % n * (roots.size() / n)];

@@ -50,7 +50,6 @@ class Fold {
  private:
   ScalarRegion reducer_;
   ElementType element_;
-
   bool is_long_sum_;
   WideComplex sum_;
   Tensors results_;

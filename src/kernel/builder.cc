@@ -91,9 +91,7 @@ Value Builder::constant_bits(ElementType element, uint64_t bits) {
 Value Builder::real(ElementType element, double value) { return constant_bits(element, encode_float(element, value)); }
 
 Value Builder::argument(Argument which) {
-  if (which >= Argument::Thread) return emit({Op::Argument, {ElementType::S32}, {}, static_cast<int>(which)});
-  const bool is_position = which == Argument::Begin || which == Argument::End;
-  return emit({Op::Argument, {is_position ? ElementType::S64 : kAddress}, {}, static_cast<int>(which)});
+  return emit({Op::Argument, {element_of(which)}, {}, static_cast<int>(which)});
 }
 
 Value Builder::table(std::span<const uint64_t> words) {

@@ -18,6 +18,7 @@ struct Gpu {
   int64_t shared_bytes;              // What one block may declare.
   std::span<const ElementType> fp8;  // The types that it converts and multiplies natively.
 
+  bool is_amd() const { return vendor == Vendor::Amd; }
   bool has_native(ElementType element) const { return std::ranges::count(fp8, element) > 0; }
 };
 

@@ -78,6 +78,11 @@ enum class Op : uint8_t {
 
 // A GPU's kernel has just the last two, which are S32.
 enum class Argument : uint8_t { Run, Buffers, Begin, End, Scratch, Thread, Block };
+constexpr ElementType element_of(Argument which) {
+  if (which >= Argument::Thread) return ElementType::S32;
+  return which == Argument::Begin || which == Argument::End ? ElementType::S64 : kAddress;
+}
+
 enum class Atomic : uint8_t { Add, Min, Max, And, Or, Xor, Exchange, CompareExchange };
 enum class Ordering : uint8_t { Relaxed, AcquireRelease };
 enum class Odds : uint8_t { Unknown, Likely, Unlikely };

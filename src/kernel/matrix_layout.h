@@ -12,8 +12,7 @@ class MatrixLayout {
  public:
   static constexpr int kRows = 16, kDepthBytes = 32;
 
-  explicit MatrixLayout(Builder& builder)
-      : builder_(builder), is_nvidia_(builder.machine().gpu->vendor == Gpu::Vendor::Nvidia) {}
+  explicit MatrixLayout(Builder& builder) : builder_(builder), is_nvidia_(!builder.machine().gpu->is_amd()) {}
 
   int lines() const { return builder_.machine().gpu->warp / 4; }
   // How many lanes apart the quarters of a line are.

@@ -55,11 +55,7 @@ struct Appender {
   }
   Id zero() { return (*this)({Op::Constant, {ElementType::S64}}); }
   Id argument(int position) {
-    const auto which = static_cast<Argument>(position);
-    return (*this)({Op::Argument,
-                    {which == Argument::Begin || which == Argument::End ? ElementType::S64 : kAddress},
-                    {},
-                    position});
+    return (*this)({Op::Argument, {element_of(static_cast<Argument>(position))}, {}, position});
   }
 
   Function& function;

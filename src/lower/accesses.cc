@@ -49,14 +49,25 @@ kernel::Value Accesses::load(Value value, Point at, Order order) {
   const int lanes = indices_.lanes();
   const kernel::Value mask = kernel::both(indices_.mask(), inside.empty() ? kernel::Value() : indices_.holds(inside));
   if (lowered.is_uniform()) lowered.irregular = builder_.splat(builder_.integer(ElementType::S32, 0), lanes);
-  if (!lowered.irregular && lowered.stride == -1) {
-    lowered.constant -= lanes - 1;
-    lowered.stride = 1;
-    return reversed(fetch(value, access(value, lowered, reversed(mask)), lanes, order));
+  if (!lowered.irregular && std::abs(lowered.stride) == 1) {
+    const bool is_reversed = std::exchange(lowered.stride, 1) < 0;
+    if (is_reversed) lowered.constant -= lanes - 1;
+    keep_nearby(value, position.range(), lanes, lowered);
+    if (is_reversed) return reversed(fetch(value, access(value, lowered, reversed(mask)), lanes, order));
   }
   if (const kernel::Value loaded = inside.empty() ? load_transposed(value, position) : kernel::Value()) return loaded;
   if (const kernel::Value loaded = load_strided(value, position, lowered, mask, order)) return loaded;
   return fetch(value, access(value, lowered, mask), lanes, order);
+}
+
+// A masked load from a page that is not mapped is safe, but takes hundreds of cycles. So if `span` elements from
+// `first` often lie wholly outside the value, they are then taken from its start instead.
+void Accesses::keep_nearby(Value value, Range positions, int64_t span, LoweredIndex& first) {
+  const int64_t size = value.type().size(), margin = std::max(size / 16, 4 * span);
+  if (Range{-margin, size + margin}.contains(positions) || schedule_.home(value) != Home::Memory) return;
+  kernel::Value start = builder_.integer(ElementType::S64, std::exchange(first.constant, 0));
+  for (kernel::Value part : first.uniform) start = start + convert(part, ElementType::S64);
+  first.uniform = {select((start > -span) & (start < size), start, 0)};
 }
 
 // A vector that straddles the edge of a roll or clamp is put together from plain loads, which beats a gather.
@@ -90,7 +101,7 @@ kernel::Value Accesses::load_in_pieces(Value value, const Point& at, const Index
 kernel::Value Accesses::load_strided(Value value, const Index& position, LoweredIndex lowered, kernel::Value mask,
                                      Order order) {
   const int64_t stride = lowered.stride;
-  if (lowered.irregular || stride < 2 || stride > kLargestShuffledStride) return {};
+  if (lowered.irregular || !is_shuffled_out(position, stride)) return {};
   const int64_t member = (position.constant() % stride + stride) % stride;
   const Range groups = (position - member).range();
   const bool is_whole =
@@ -99,6 +110,8 @@ kernel::Value Accesses::load_strided(Value value, const Index& position, Lowered
   const int lanes = indices_.lanes();
   lowered.stride = 1;
   lowered.constant -= member;
+  keep_nearby(value, groups, stride * lanes, lowered);
+
   kernel::Values vectors;
   for (int64_t part = 0; part < stride; ++part, lowered.constant += lanes) {
     const kernel::Value wanted = is_whole ? kernel::Value() : lanes_of_member(stride, member, part);

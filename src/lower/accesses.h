@@ -49,6 +49,7 @@ class Accesses {
  private:
   kernel::Access access(Value value, const LoweredIndex& position, kernel::Value mask);
   kernel::Value fetch(Value value, const kernel::Access& access, int lanes, Order order);
+  void keep_nearby(Value value, Range positions, int64_t span, LoweredIndex& first);
   kernel::Value load_in_pieces(Value value, const Point& at, const Index& position, Order order);
   kernel::Value load_strided(Value value, const Index& position, LoweredIndex lowered, kernel::Value mask, Order order);
   kernel::Value load_transposed(Value value, const Index& position);

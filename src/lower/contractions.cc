@@ -43,7 +43,7 @@ kernel::Values addresses_at(std::span<const View> views, const Point& start, Ind
                             const Caller::AddressOf& address_of) {
   kernel::Values addresses;
   for (const View& view : views) {
-    const Index offset = substitute({view.position}, start)[0] * byte_width(view.stored.element());
+    const Index offset = substitute(view.position, start) * byte_width(view.stored.element());
     addresses.push_back(address_of(view.stored) + bitcast(indices.value(offset), kernel::kAddress));
   }
   return addresses;
@@ -55,7 +55,7 @@ kernel::Values matrices_at(const Step& step, const Point& start, Indices& indice
 }
 
 Index first_position(const Step& step, const View& view) {
-  return substitute({view.position}, Point(step.nest.domain.size()))[0];
+  return substitute(view.position, Point(step.nest.domain.size()));
 }
 
 }  // namespace

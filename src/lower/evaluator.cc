@@ -165,8 +165,7 @@ kernel::Values Evaluator::run_every_branch(const Node& node, const kernel::Value
 
 kernel::Values Evaluator::accumulate(const Node& reduction, kernel::Values so_far, const Point& point) {
   Source term{reduction.operands[0], point};
-  const bool is_native_float = term.value.element() == ElementType::F32 || term.value.element() == ElementType::F64;
-  if (!strict_ && builder_.machine().has_fma && is_native_float &&
+  if (!strict_ && builder_.machine().has_fma && is_native_float(term.value.element()) &&
       binary_function(*reduction.regions[0]) == ScalarOp::Add) {
     while (term.value->is<op::Reshape, op::Slice>() && schedule_.home(term.value) == Home::Inline)
       term = sources_of(*term.value.node, term.at).data[0];

@@ -15,8 +15,8 @@ class NestEmitter {
         evaluator_(evaluator),
         builder_(evaluator.builder()),
         indices_(evaluator.indices()),
-        outputs_(nest, evaluator) {
-    for (int a = 0; a < std::ssize(loops.axes); ++a) variables_.push_back(Index::variable(a, whole(a)));
+        outputs_(nest, evaluator),
+        variables_(variables_along(loops.axes)) {
     for (const Output& output : nest.outputs)
       if (output.kind == Output::Kind::Map) evaluator.compute_here(output.value);
     const auto is_sequential = [&](int a) { return loops.axes[a].is_sequential; };

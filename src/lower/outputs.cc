@@ -176,8 +176,7 @@ kernel::Values Outputs::reduce_lanes(const Graph& region, kernel::Values vectors
   for (int half = lanes_ / 2; half > 0; half /= 2) {
     kernel::Values arguments;
     for (int first : {0, half}) {
-      Dims lanes(half);
-      std::iota(lanes.begin(), lanes.end(), first);
+      const Dims lanes = sequence(first, first + half);
       for (kernel::Value vector : vectors) arguments.push_back(builder_.shuffle({vector}, lanes));
     }
     vectors = evaluator_.apply(region, arguments);

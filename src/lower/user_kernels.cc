@@ -11,11 +11,11 @@ namespace {
 triton::Compiled compile(const Node& node, const PlanOptions& options) {
   const UserKernel kernel = user_kernel_of(node);
   if (kernel.kind == UserKernel::Kind::Triton) return triton::compile(kernel, options.machine, options.strict);
-  const auto cycles = std::ranges::find(node.as<op::CustomCall>()->attributes, "thread_cycles", &CallAttribute::name);
+  const int64_t cycles = find_attribute<Tensor>(node.as<op::CustomCall>()->attributes, "thread_cycles")->integer(0);
   const int64_t blocks = product(kernel.grid);
   return {.function = kernel::foreign_function(std::string(kernel.name), kernel.source),
           .units = blocks,
-          .work = static_cast<double>(blocks) * product(kernel.block) * std::get<Tensor>(cycles->value).integer(0)};
+          .work = static_cast<double>(blocks) * product(kernel.block) * cycles};
 }
 
 }  // namespace

@@ -35,8 +35,7 @@ Launched launch_on_team(const std::shared_ptr<const Compiled>& compiled, std::sp
     for (const int64_t device : compiled->assignment.team.local()) transport->finish(device, failure);
   };
   try {
-    // The first device's callbacks would otherwise be alone in seeing the caller's thread-local state, such as its
-    // mesh.
+    // Or the first device's callbacks would be alone in seeing the caller's thread-local state, such as its mesh.
     const auto launch = [&] { return compiled->launcher->launch(arguments, options); };
     Launched launched = options.on_this_thread ? std::async(std::launch::async, launch).get() : launch();
     launched.done.on_ready(finish);

@@ -66,6 +66,13 @@ const Tables* make_tables() {
 
 }  // namespace
 
+void require_fields(const Header& header, size_t bytes) {
+  // A host does not count the padding at the end.
+  if (header.struct_size + alignof(Header) <= bytes)
+    throw Unsupported("the host passed a struct of {} bytes where PJRT {}.{} has {}; it needs a newer PJRT",
+                      header.struct_size, kMajorVersion, kMinorVersion, bytes);
+}
+
 const Api* api() {
   static const Tables* tables = make_tables();
   return &tables->api;

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "compiler/compiler.h"
+#include "compiler/observed.h"
 #include "pjrt/compile_options.h"
 #include "pjrt/op_sharding.h"
 #include "pjrt/printable_program.h"

@@ -10,10 +10,14 @@ namespace treadle::pjrt {
 
 using Entry = Failure* (*)(void* args);
 
+// Throws Unsupported if an older host's struct lacks some of the `bytes` that we would read or write.
+void require_fields(const Header& header, size_t bytes);
+
 template <typename Lambda, typename Args>
 Entry entry_for(void (Lambda::*)(Args&) const) {
   return [](void* args) -> Failure* {
     try {
+      require_fields(*static_cast<const Header*>(args), sizeof(Args));
       Lambda()(*static_cast<Args*>(args));
       return nullptr;
     } catch (...) {

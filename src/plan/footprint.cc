@@ -40,18 +40,24 @@ Footprint::Footprint(const Step& step, const Schedule& schedule)
   axes[0].is_pinned = true;
 }
 
-Point Footprint::variables() const {
+Point variables_along(std::span<const Axis> axes) {
   Point point;
   for (const Axis& axis : axes) point.push_back(Index::variable(static_cast<int>(point.size()), {0, axis.extent - 1}));
   return point;
 }
 
+double Footprint::bytes_of(const Touch& touch) const {
+  auto bytes = static_cast<double>(touch.width);
+  for (int a = 0; a < std::ssize(axes); ++a)
+    if (touch.position.variables() & only(a)) bytes *= static_cast<double>(axes[a].extent);
+  return bytes;
+}
+
 void Footprint::substitute(const Point& values) {
-  const auto replaced = [&](const Index& index) { return treadle::substitute({index}, values)[0]; };
   domain_at = treadle::substitute(domain_at, values);
   counted = treadle::substitute(counted, values);
-  for (Touch& touch : touches) touch.position = replaced(touch.position);
-  for (Bound& guard : guards) guard.index = replaced(guard.index);
+  for (Touch& touch : touches) touch.position = treadle::substitute(touch.position, values);
+  for (Bound& guard : guards) guard.index = treadle::substitute(guard.index, values);
   std::erase_if(guards, [](const Bound& guard) { return guard.always_holds() || guard.never_holds(); });
 }
 
@@ -61,7 +67,7 @@ void Footprint::merge(int first, int count) {
   for (int a = first; a < first + count; ++a) extents.push_back(axes[a].extent);
   axes.erase(axes.begin() + first + 1, axes.begin() + first + count);
   axes[first].extent = product(extents);
-  Point values = variables();
+  Point values = variables_along(axes);
   const Point digits = unflatten(values[first], extents);
   values.insert(values.erase(values.begin() + first), digits.begin(), digits.end());
   substitute(values);
@@ -70,7 +76,7 @@ void Footprint::merge(int first, int count) {
 void Footprint::split(int axis, int64_t inner_extent) {
   axes.insert(axes.begin() + axis + 1, {inner_extent, axes[axis].is_sequential});
   axes[axis].extent /= inner_extent;
-  Point values = variables();
+  Point values = variables_along(axes);
   values[axis] = values[axis] * inner_extent + values[axis + 1];
   values.erase(values.begin() + axis + 1);
   substitute(values);
@@ -115,7 +121,7 @@ void Footprint::simplify() {
 
 Range Footprint::longest_uniform_stretch(int axis, bool counts_edges) const {
   Footprint narrowed = *this;
-  Point values = variables();
+  Point values = variables_along(axes);
   // Narrowing can uncover more cuts, such as those of a padding behind a roll.
   while (!values[axis].is_constant()) {
     const Range range = values[axis].range();

@@ -11,6 +11,9 @@ struct Axis {
   bool is_pinned = false;  // Keeps its extent, because the caller or the op counts along it.
 };
 
+// Variable a, over the whole of axis a, for each.
+Point variables_along(std::span<const Axis> axes);
+
 struct Touch {
   Index position;
   int64_t width;
@@ -31,7 +34,8 @@ struct Footprint {
   void simplify();
   // The longest stretch of an axis along which no guard changes; nor any clamp or wrap, if those count.
   Range longest_uniform_stretch(int axis, bool counts_edges) const;
-  Point variables() const;
+  // How much memory it covers in all the loops.
+  double bytes_of(const Touch& touch) const;
 
   std::vector<Axis> axes;
   Point domain_at;  // The nest's own variables.

@@ -17,14 +17,4 @@ enum class Form : uint8_t {
 // By node id. Values of up to `register_limit` elements may be held in registers.
 std::vector<Form> find_forms(const Graph& graph, int64_t register_limit);
 
-// The dims of an output's `visited()` along which order matters, as variables of its nest.
-VariableSet sequential_variables(const Output& output);
-
-// Fills in a contraction's domain, and its views, which look through the ops that packing can do for nothing.
-void find_views(Step& contraction, Sources& sources);
-
-// By operand: the states that a loop fills without reading them, as a scan does its outputs, so that their initial
-// values need not be written.
-std::vector<bool> find_filled_states(const Node& loop);
-
 }  // namespace treadle

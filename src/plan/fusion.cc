@@ -10,8 +10,10 @@
 
 #include "graph/analysis.h"
 #include "plan/costs.h"
+#include "plan/filled_states.h"
 #include "plan/inlining.h"
 #include "plan/loops.h"
+#include "plan/views.h"
 
 namespace treadle {
 namespace {
@@ -169,6 +171,7 @@ class Fuser {
     const int repeats = value->is<op::Reduce>() ? static_cast<int>(product(reduced_extents(*value.node))) : 1;
     account(step, value, at, costs::of(*value.node) * repeats);
     Nest& nest = steps()[step].nest;
+
     if (value->is<op::Elementwise, op::Reduce, op::While>()) nest.inlined.emplace_back(value.node, variables_of(at));
     if (const auto* iota = value->as<op::Iota>()) nest.counted.push_back(at[iota->dim]);
     add_reads(step, sources_of(*value.node, at), depth + 1);
@@ -190,7 +193,10 @@ class Fuser {
     const Point at = every_point(output.visited().dims());
     account(step, output.value, at, 1);
     if (output.kind == Output::Kind::Map) {
-      compute_in(step, output.value, at);
+      // A loop runs once for all its results.
+      const auto is_sibling = [&](const Output& other) { return &other.node() == &output.node(); };
+      if (!output.node().is<op::While>() || std::ranges::count_if(nest.outputs, is_sibling) == 1)
+        compute_in(step, output.value, at);
     } else {
       if (output.kind != Output::Kind::Piece) nest.cost += costs::of(output.node());
       add_reads(step, effect_of(output, at).sources);
@@ -202,7 +208,7 @@ class Fuser {
     Values results = node.results();
     std::erase_if(results, [&](Value result) { return reads_[result.id()].empty(); });
     std::optional<int> shared;
-    // A loop runs once for all its results. If its length depends on the data, it must not run on points outside them.
+    // A loop's results share a step. If its length depends on the data, it must not run on points outside them.
     const bool is_stored = node.is<op::While>() && (results.size() > 1 || is_any(*node.regions[0]->results()[0].node));
     for (Value result : results) {
       if (is_stored)

@@ -69,20 +69,13 @@ class GridChooser {
     return best.second;
   }
 
-  double bytes_of(const Touch& touch) const {
-    auto bytes = static_cast<double>(touch.width);
-    for (int a = 0; a < axis_count(); ++a)
-      if (touch.position.variables() & only(a)) bytes *= static_cast<double>(footprint_.axes[a].extent);
-    return bytes;
-  }
-
   // The axis that neighbouring threads should take, so that most accesses coalesce. Only loads can be staged instead.
   int fast_axis() const {
     constexpr double kStoreWeight = 8;
     std::vector<double> votes(axis_count());
     for (const Touch& touch : footprint_.touches)
       if (const int a = densest_axis(touch); a != kNone)
-        votes[a] += bytes_of(touch) * (touch.is_store && nest_.sequential == 0 ? kStoreWeight : 1);
+        votes[a] += footprint_.bytes_of(touch) * (touch.is_store && nest_.sequential == 0 ? kStoreWeight : 1);
     const auto best = std::ranges::max_element(votes);
     return best == votes.end() || *best == 0 ? kNone : static_cast<int>(best - votes.begin());
   }

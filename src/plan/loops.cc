@@ -16,7 +16,7 @@ constexpr int64_t kWidenedCost = 72;
 // A body with a polynomial in it runs two vectors side by side, if it is short enough and runs long enough.
 constexpr int64_t kLongestInterleaved = 300;
 constexpr double kLeastInterleavedWork = 4e6;
-constexpr int64_t kMostCopies = 64;
+constexpr int64_t kLeastNarrowCost = 32, kMostCopies = 64;
 // Longer code must be expected to be this much faster.
 constexpr double kGainForUnrolling = 1.3;
 // Threads get at least this many shares to balance.
@@ -76,17 +76,18 @@ class LoopChooser {
     return copies;
   }
 
-  // Of the unrolled body, in which the ops that do not depend on an unrolled axis are shared.
+  // Of the unrolled body, in which the ops that do not depend on an unrolled axis are shared. Those that depend on no
+  // axis are hoisted out of it.
   int64_t body_cost() const {
     int64_t cost = nest_.cost + std::ssize(nest_.outputs) * (copies_of(~VariableSet{0}) - 1);
     for (const auto& [node, variables] : nest_.inlined) {
       VariableSet axes = 0;
       for (int d = 0; d < std::ssize(nest_.domain); ++d)
         axes |= (variables & only(d)) ? footprint_.domain_at[d].variables() : 0;
-      cost += costs::of(*node) * (copies_of(axes) - 1);
+      cost += costs::of(*node) * (variables == 0 ? -1 : copies_of(axes) - 1);
     }
     for (const Touch& touch : footprint_.touches) cost += copies_of(touch.position.variables()) - 1;
-    return cost;
+    return std::max<int64_t>(cost, 1);
   }
 
   bool try_to_unroll(int a) {
@@ -124,6 +125,7 @@ class LoopChooser {
 
   int blocked_axis_for(int v) const {
     if (v == kNoAxis || axis(v).is_sequential || nest_.has(Output::Kind::Scatter) || !is_hot()) return kNoAxis;
+    if (repeated_cost() > 0) return kNoAxis;  // Its loads hardly count, and its lanes are better spent on `widen`.
     for (int a = axis_count() - 1; a >= 0; --a) {
       const bool can_be_innermost = a != v && !is_unrolled(a) && (axis(a).is_sequential || nest_.sequential == 0);
       const auto transposes = [&](const Touch& touch) { return is_transposed(touch, v, a); };
@@ -149,7 +151,7 @@ class LoopChooser {
     // The members of a group share their shuffles if they are unrolled, and only then can they be stored together.
     const bool is_group =
         std::ranges::any_of(loops_.unrolled, [&](int member) { return touch.position.stride(member) == 1; });
-    if (!is_irregular && stride > 1 && stride <= kLargestShuffledStride && (is_group || !touch.is_store)) {
+    if (!is_irregular && is_shuffled_out(touch.position, stride) && (is_group || !touch.is_store)) {
       const int twos = std::countr_zero<uint64_t>(stride);
       return static_cast<double>(is_group ? twos + (stride >> twos) : stride);
     }
@@ -201,12 +203,8 @@ class LoopChooser {
   void choose_vector_axis() {
     loops_.vector_axis = cheapest_vector_axis();
     loops_.work = cost_with(loops_.vector_axis);
-    for (const Touch& touch : footprint_.touches) {
-      double bytes = static_cast<double>(touch.width);
-      for (int a = 0; a < axis_count(); ++a)
-        if (touch.position.variables() & only(a)) bytes *= static_cast<double>(axis(a).extent);
-      loops_.work += bytes / kBytesPerCycle / static_cast<double>(std::min<size_t>(footprint_.touches.size(), 2));
-    }
+    const auto streams = static_cast<double>(std::min<size_t>(footprint_.touches.size(), 2));
+    for (const Touch& touch : footprint_.touches) loops_.work += footprint_.bytes_of(touch) / kBytesPerCycle / streams;
     if (loops_.vector_axis == kNoAxis) return;
 
     loops_.lanes = lanes_for(loops_.vector_axis);
@@ -216,6 +214,25 @@ class LoopChooser {
         axis(loops_.vector_axis).extent % loops_.lanes != 0 || (is_tiled() && loops_.vector_axis == 0);
   }
 
+  // Whether most of the work is on elements that fill half a vector or less, as in making random bits from 64-bit
+  // counters. Twice the lanes then take little more code.
+  bool is_mostly_narrow() const {
+    int64_t narrow = 0, wide = 0;
+    const auto count = [&](const Node* node) {
+      // A mask is as wide as whatever it was compared in.
+      if (!node->is<op::Elementwise>() || node->operands.back().element() == ElementType::Bool) return;
+      const int64_t width =
+          std::max(costs::working_width(node->operands.back().element()), costs::working_width(node->types[0].element));
+      (width < nest_.widest_element ? narrow : wide) += costs::of(*node);
+    };
+    for (const auto& [node, variables] : nest_.inlined) {
+      if (variables == 0) continue;
+      count(node);
+      if (node->is<op::While>()) std::ranges::for_each(node->regions[1]->nodes(), count);
+    }
+    return narrow >= kLeastNarrowCost && narrow > wide;
+  }
+
   // A reduction waits for its previous step, and a long body for its own results, so several vectors go at once.
   void widen() {
     const Axis along{run_of(loops_.vector_axis), axis(loops_.vector_axis).is_sequential,
@@ -223,12 +240,13 @@ class LoopChooser {
     const bool has_chain =
         nest_.has(Output::Kind::Reduce) || (nest_.has(Output::Kind::Cumulative) && !along.is_sequential);
     int64_t copies = has_chain ? std::clamp<int64_t>(kWidenedCost / body_cost(), 1, 4) : 1;
-    const bool has_long_chain = std::ranges::any_of(
-        nest_.inlined, [](const auto& op) { return costs::of(*op.first) > info(ScalarOp::Rsqrt).cost; });
+    const bool has_long_chain = std::ranges::any_of(nest_.inlined, [](const auto& op) {
+      return op.second != 0 && costs::of(*op.first) > info(ScalarOp::Rsqrt).cost;
+    });
     if (has_long_chain && body_cost() <= kLongestInterleaved && loops_.work * schedule_.repeats > kLeastInterleavedWork)
       copies = std::max<int64_t>(copies, 2);
-
     if (repeated_cost() > 0) copies = std::clamp<int64_t>(2 * kLongestInterleaved / body_cost(), 1, 4);
+    if (is_mostly_narrow()) copies = std::max<int64_t>(copies, 2);
 
     const int lanes = loops_.lanes;
     if (copies >= 3 && along.extent == 3 * int64_t{lanes} && !along.is_sequential && !along.is_pinned)
@@ -334,6 +352,14 @@ class LoopChooser {
 };
 
 }  // namespace
+
+bool is_shuffled_out(const Index& position, int64_t stride) {
+  if (stride < 2 || stride > kLargestShuffledStride) return false;
+  // Members that are picked as the program runs cannot share their groups.
+  return stride <= costs::kUnrolledExtent || std::ranges::none_of(position.terms(), [&](const Term& term) {
+           return term.atom->kind == Atom::Kind::Lookup && term.coefficient % stride != 0;
+         });
+}
 
 Loops choose_loops(const Step& step, const Schedule& schedule, const PlanOptions& options) {
   return LoopChooser(step, schedule, options).run();

@@ -34,4 +34,7 @@ struct Loops {
 
 Loops choose_loops(const Step& step, const Schedule& schedule, const PlanOptions& options);
 
+// Whether lanes that are `stride` elements apart are best loaded as whole groups, and then picked out.
+bool is_shuffled_out(const Index& position, int64_t stride);
+
 }  // namespace treadle

@@ -61,6 +61,17 @@ Effect effect_of(const Output& output, const Point& at) {
   return effect;
 }
 
+VariableSet sequential_variables(const Output& output) {
+  const Point at = every_point(output.visited().dims());
+  const Effect effect = effect_of(output, at);
+  if (output.kind == Output::Kind::Cumulative) return at[output.node().as<op::Cumulative>()->dim].variables();
+  // A variable is parallel if it alone decides some index of the target.
+  VariableSet parallel = 0;
+  for (const Index& index : effect.target.at)
+    if (std::has_single_bit(index.variables()) && index.nonlinear_variables() == 0) parallel |= index.variables();
+  return variables_of(at) & ~parallel;
+}
+
 bool Nest::combines_floats() const {
   return std::ranges::any_of(outputs, [](const Output& output) {
     return output.kind != Output::Kind::Map &&

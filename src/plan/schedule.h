@@ -3,8 +3,8 @@
 
 #include <optional>
 
+#include "graph/sources.h"
 #include "kernel/ir.h"
-#include "plan/sources.h"
 
 namespace treadle {
 
@@ -65,6 +65,8 @@ struct Effect {
   Source target;
 };
 Effect effect_of(const Output& output, const Point& at);
+// The dims of an output's `visited()` along which order matters, as variables of its nest.
+VariableSet sequential_variables(const Output& output);
 
 // Loops that visit every point of a domain. Variable d runs over dim d.
 struct Nest {

@@ -24,7 +24,7 @@ Index without_edges(const Index& position, std::array<StagedArray::Side, 2>& sid
 std::optional<StagedArray> StagedArray::around(const Touch& centre, const std::array<int, 2>& axes,
                                                const Footprint& footprint) {
   if (centre.is_store || (centre.position.nonlinear_variables() & (only(axes[0]) | only(axes[1])))) return std::nullopt;
-  const Point variables = footprint.variables();
+  const Point variables = variables_along(footprint.axes);
   StagedArray array{centre.value, centre.position};
   for (int s : {0, 1}) {
     array.sides[s] = {axes[s], footprint.axes[axes[s]].extent, centre.position.stride(axes[s])};

@@ -5,11 +5,13 @@
 
 #include <set>
 
+#include "graph/analysis.h"
+
 namespace treadle {
 namespace {
 
 // Beyond these, computing again costs more than memory would, or a thread runs out of registers.
-constexpr int64_t kMostDepth = 256, kMostProducts = 2, kMostPasses = 8, kFurthestSource = 4;
+constexpr int64_t kWidestReader = 256, kMostProducts = 2, kMostPasses = 8, kFurthestSource = 4;
 constexpr int kCostliestFamily = 300, kCostliestEpilogue = 100;
 
 Index position_in(const Dims& domain, const Dims& order) {
@@ -70,7 +72,7 @@ class SweepFinder {
     if (is_taken_[s] || step.kind != Step::Kind::Contraction) return false;
     const MatrixAxes axes(step);
     const int64_t depth = axes.count(axes.depth);
-    return depth <= kMostDepth && 2 * depth <= std::min(axes.count(axes.rows), axes.count(axes.columns));
+    return depth <= kMostRecomputedDepth && 2 * depth <= std::min(axes.count(axes.rows), axes.count(axes.columns));
   }
 
   bool belongs(int s, const Family& family) const {
@@ -132,7 +134,7 @@ class SweepFinder {
       const int64_t rows = axes.count(axes.rows), depth = axes.count(axes.depth);
       const auto looks_up = [&](const Use& use) { return use.at && is_member(use.value); };
       if (step.views.size() > 2 || is_member(step.views[1].stored) || std::ranges::any_of(step.reads, looks_up) ||
-          axes.count(axes.batch) * rows * depth != family.size || axes.count(axes.columns) > kMostDepth)
+          axes.count(axes.batch) * rows * depth != family.size || axes.count(axes.columns) > kWidestReader)
         return false;
       if (!sums_rows_of_lhs(step)) return depth == family.columns;
       return rows == family.columns && family.rows % depth == 0 &&

@@ -57,7 +57,7 @@ std::optional<Reach> reach_of(const Index& row, const Index& own_row, int64_t ro
   return reach;
 }
 
-bool has_lookup(const Index& index) {
+bool is_nonlinear(const Index& index) {
   return std::ranges::any_of(index.terms(), [](const Term& term) { return term.atom->kind != Atom::Kind::Variable; });
 }
 
@@ -70,7 +70,7 @@ bool works_by_rows(const Step& step, int leading_dims) {
     const bool adds_tiles =
         step.sums_rows(leading_dims) && summed == nest.sequential && (of_lhs & ~leading & ~summed) != 0;
     return (leading & ~of_lhs) == 0 && (summed == 0 || adds_tiles) &&
-           std::ranges::none_of(step.views, has_lookup, &View::position);
+           std::ranges::none_of(step.views, is_nonlinear, &View::position);
   }
   const auto by_rows = [](const Output& output) {
     return output.kind == Output::Kind::Map || output.kind == Output::Kind::Reduce ||
@@ -82,7 +82,7 @@ bool works_by_rows(const Step& step, int leading_dims) {
 
 // A step's reads, with those of a contraction at the points of its domain.
 std::vector<Use> uses_of(const Step& step) {
-  if (step.kind != Step::Kind::Contraction || std::ranges::any_of(step.views, has_lookup, &View::position))
+  if (step.kind != Step::Kind::Contraction || std::ranges::any_of(step.views, is_nonlinear, &View::position))
     return step.reads;
   std::vector<Use> uses;
   uses.reserve(step.views.size());

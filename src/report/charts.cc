@@ -1,12 +1,12 @@
 #include "report/charts.h"
 
-#include <chrono>
 #include <cmath>
 
 #include "report/figures.h"
 #include "runtime/memory.h"
 #include "runtime/memory_check.h"
 #include "runtime/thread_pool.h"
+#include "support/stopwatch.h"
 
 namespace treadle::report {
 namespace {
@@ -66,9 +66,9 @@ class Chart {
 double best_seconds(FunctionRef<void()> work) {
   double best = INFINITY;
   for (int round = 0; round < 5; ++round) {
-    const auto start = std::chrono::steady_clock::now();
+    const Stopwatch stopwatch;
     work();
-    best = std::min(best, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    best = std::min(best, stopwatch.seconds());
   }
   return best;
 }

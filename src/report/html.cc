@@ -34,9 +34,10 @@ circle, .area {{ fill: var(--accent); fill-opacity: 0.55; stroke: var(--accent);
 
 std::string bytes(int64_t count) { return format_bytes(static_cast<double>(count)); }
 std::string duration(double seconds) {
-  return seconds >= 1      ? fmt::format("{:.2f} s", seconds)
-         : seconds >= 1e-3 ? fmt::format("{:.3g} ms", seconds * 1e3)
-                           : fmt::format("{:.3g} µs", seconds * 1e6);
+  constexpr double kRoundsToOne = 0.9995;  // Three digits would show 999.6 ms as 1e+03.
+  return seconds >= kRoundsToOne          ? fmt::format("{:.2f} s", seconds)
+         : seconds >= kRoundsToOne * 1e-3 ? fmt::format("{:.3g} ms", seconds * 1e3)
+                                          : fmt::format("{:.3g} µs", seconds * 1e6);
 }
 
 Markup text(const std::string& content) { return Markup("<td>{}</td>", content); }

@@ -53,8 +53,9 @@ std::string times_text(const Explanation& explanation) {
   for (const StepExplanation& step : explanation.steps) {
     if (step.share == 0) continue;
     const auto [seconds, gigabytes, gigaflops] = Speed(step, explanation);
-    fmt::format_to(out, "{:10.4f} {:5.1f}% {:>8} {:>8}  {:{}}{} ({})  {}\n", seconds * 1e3, step.share * 100,
-                   format_rate(gigabytes), format_rate(gigaflops), "", 2 * step.depth, title_of(step), step.loops,
+    const std::string loops = step.loops.empty() ? "" : fmt::format(" ({})", step.loops);
+    fmt::format_to(out, "{:10.4f} {:5.1f}% {:>8} {:>8}  {:{}}{}{}  {}\n", seconds * 1e3, step.share * 100,
+                   format_rate(gigabytes), format_rate(gigaflops), "", 2 * step.depth, title_of(step), loops,
                    to_string(step.location));
   }
   return text;

@@ -6,14 +6,6 @@ namespace {
 
 using enum ScalarOp;
 
-// The value of a splat that is not complex.
-std::optional<double> number(Value value) {
-  const Tensor* splat = splat_of(value);
-  return splat && !is(value.element(), kComplex) ? std::optional(splat->number(0)) : std::nullopt;
-}
-
-bool is_native_float(Value value) { return value.element() == ElementType::F32 || value.element() == ElementType::F64; }
-
 Rewritten constant_goes_right(const op::Elementwise& op, const Match& match) {
   const bool commutes =
       op.function == Add || op.function == Multiply || op.function == And || op.function == Or || op.function == Xor;
@@ -22,7 +14,7 @@ Rewritten constant_goes_right(const op::Elementwise& op, const Match& match) {
 }
 
 Rewritten neutral_operand(const op::Elementwise& op, const Match& match) {
-  const std::optional<double> right = match.node.operands.size() == 2 ? number(match.operand(1)) : std::nullopt;
+  const std::optional<double> right = match.node.operands.size() == 2 ? real_splat(match.operand(1)) : std::nullopt;
   if (!right) return {};
   const Value left = match.operand(0);
   const bool is_bool = left.element() == ElementType::Bool;
@@ -33,6 +25,7 @@ Rewritten neutral_operand(const op::Elementwise& op, const Match& match) {
     case Or:
       if (right != 0 && !is_bool) return {};
       return (right == 0) == (op.function == Or) ? left : match.operand(1);
+    case NotEqual: return is_bool && right == 0 ? left : Value();
     case Xor:
     case ShiftLeft:
     case ShiftRightLogical:
@@ -45,8 +38,8 @@ Rewritten neutral_operand(const op::Elementwise& op, const Match& match) {
 }
 
 Rewritten divide_by_constant(const op::Elementwise& op, const Match& match) {
-  const std::optional<double> divisor = op.function == Divide ? number(match.operand(1)) : std::nullopt;
-  if (!divisor || !is_native_float(match.operand(0)) || !std::isnormal(static_cast<float>(1 / *divisor))) return {};
+  const std::optional<double> divisor = op.function == Divide ? real_splat(match.operand(1)) : std::nullopt;
+  if (!divisor || !is_native_float(match.type().element) || !std::isnormal(static_cast<float>(1 / *divisor))) return {};
   int exponent = 0;
   const bool is_exact = std::abs(std::frexp(*divisor, &exponent)) == 0.5;
   if (match.options.strict && !is_exact) return {};
@@ -54,10 +47,10 @@ Rewritten divide_by_constant(const op::Elementwise& op, const Match& match) {
 }
 
 Rewritten small_power(const op::Elementwise& op, const Match& match) {
-  const std::optional<double> exponent = op.function == Power ? number(match.operand(1)) : std::nullopt;
+  const std::optional<double> exponent = op.function == Power ? real_splat(match.operand(1)) : std::nullopt;
   const Value base = match.operand(0);
   if (exponent == 2) return match.builder.apply(Multiply, {base, base});
-  if (!exponent || !is_native_float(base)) return {};
+  if (!exponent || !is_native_float(base.element())) return {};
   if (exponent == -1) return match.builder.apply(Divide, {match.builder.splat(match.type(), 1), base});
   if (exponent == 3 && !match.options.strict)
     return match.builder.apply(Multiply, {match.builder.apply(Multiply, {base, base}), base});
@@ -65,9 +58,9 @@ Rewritten small_power(const op::Elementwise& op, const Match& match) {
 }
 
 Rewritten power_by_square_root(const op::Elementwise& op, const Match& match) {
-  const double exponent = op.function == Power ? number(match.operand(1)).value_or(0) : 0;
+  const double exponent = op.function == Power ? real_splat(match.operand(1)).value_or(0) : 0;
   const Value base = match.operand(0);
-  if ((std::abs(exponent) != 0.5 && std::abs(exponent) != 1.5) || !is_native_float(base)) return {};
+  if ((std::abs(exponent) != 0.5 && std::abs(exponent) != 1.5) || !is_native_float(base.element())) return {};
   if (match.options.strict || !match.options.has_fma) return {};
   Builder& builder = match.builder;
   // Unlike a square root, a power takes -0 and -infinity for their magnitudes.

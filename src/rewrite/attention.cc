@@ -26,9 +26,6 @@ Dims places_of(const Dims& wanted, const Dims& axes) {
   return places;
 }
 
-// The axes from `first` to below `limit`.
-Dims axes_between(int64_t first, int64_t limit) { return other_dims(limit, sequence(first)); }
-
 class Arranger {
  public:
   Arranger(const Graph& graph, std::vector<Scores> scores, std::vector<std::vector<Region>> regions, bool skips_columns)
@@ -118,7 +115,7 @@ class Arranger {
     return joined(std::span(family.dims).first(family.batch_axes), Dims{rows, columns});
   }
   static int64_t row_count(const ScoreFamily& family) {
-    return product(pick(family.dims, axes_between(family.batch_axes, family.column_axis())));
+    return product(pick(family.dims, sequence(family.batch_axes, family.column_axis())));
   }
 
   // With the family's dims.
@@ -150,7 +147,7 @@ class Arranger {
     };
     // Barriers keep simplification from merging the passes again.
     Values& factors = factors_[node.id];
-    factors = factors.empty() ? Values{as_matrices({node, 1 - column_side}, axes_between(batch, column)),
+    factors = factors.empty() ? Values{as_matrices({node, 1 - column_side}, sequence(batch, column)),
                                        as_matrices({node, column_side}, {column})}
                               : builder_.add(op::Barrier{}, factors, {});
     Values operands = factors;
@@ -202,7 +199,7 @@ class Arranger {
     const auto& [family, axes] = scores_[own.value->id];
     const int64_t batch = family->batch_axes, column = family->column_axis();
     const bool sums_columns = std::ranges::count(pick(axes, own.contracting), column) > 0;
-    const Dims summed = sums_columns ? Dims{column} : axes_between(batch, column);
+    const Dims summed = sums_columns ? Dims{column} : sequence(batch, column);
     const Dims paired =
         pick(joined(other.batch, other.contracting),
              places_of(joined(sequence(batch), summed), pick(axes, joined(own.batch, own.contracting))));
@@ -216,7 +213,7 @@ class Arranger {
             ? keeping_sides(builder_, {sequence(batch), sequence(batch), {batch + 1}, {batch}, element}, lhs, rhs)
             : multiply_along_rows(builder_, lhs, rhs, element);
 
-    const Dims left_over = pick(axes, own.free), fresh = axes_between(column + 1, column + 1 + std::ssize(other.free));
+    const Dims left_over = pick(axes, own.free), fresh = sequence(column + 1, column + 1 + std::ssize(other.free));
     const Dims order =
         joined(pick(axes, own.batch), position == 0 ? joined(left_over, fresh) : joined(fresh, left_over));
     unfinished_.emplace_back([=, this, &node] {

@@ -37,6 +37,7 @@ Array less(ScalarOp last, const Parts& a, const Parts& b) {
 
 Parts operator+(const Parts& a, const Parts& b) { return {a.re + b.re, a.im + b.im}; }
 Parts operator-(const Parts& z) { return {-z.re, -z.im}; }
+Parts operator*(const Parts& z, double factor) { return {z.re * factor, z.im * factor}; }
 Parts operator*(const Parts& a, const Parts& b) { return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re}; }
 
 // Smith's method: both numbers are divided by the larger part of the divisor.
@@ -190,8 +191,10 @@ Parts composite(ScalarOp function, const Parts& a, const Parts& b) {
     case Atan2: return over_i(log((b + times_i(a)) / sqrt(b * b + a * a)));
     case Rsqrt: return constant(a, 1) / sqrt(a);
     case Cbrt: return cbrt(a);
+    case Exp2: return exp(a * std::numbers::ln2);
     case Expm1: return expm1(a);
     case Log: return log(a);
+    case Log2: return log(a) * std::numbers::log2e;
     case Log1p: return log1p(a);
     case Logistic: return constant(a, 1) / (constant(a, 1) + exp(-a));
     case Sin: return sin(a);

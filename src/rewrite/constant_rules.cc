@@ -11,7 +11,7 @@ constexpr int64_t kLargestFolded = 16;
 bool is_empty(Value value) { return value.type().size() == 0; }
 
 Value zeros(Builder& builder, const TensorType& type) {
-  return builder.broadcast(builder.constant(Tensor({type.element, {}})), type.dims);
+  return builder.broadcast(builder.zero(type.element), type.dims);
 }
 
 Rewritten empty_result(const Match& match) {

@@ -10,7 +10,7 @@ constexpr int64_t kSmall = 64;
 // A loop is unrolled if all its trips together cost no more than this.
 constexpr int64_t kLargestUnrolled = 800, kRealOpsPerComplex = 8;
 
-bool is_renaming(const Node& node) {
+bool only_moves_elements(const Node& node) {
   return node.is<op::Broadcast, op::Reshape, op::Transpose, op::Slice, op::Reverse, op::Shift, op::Windows, op::Pad>();
 }
 
@@ -127,7 +127,7 @@ std::vector<std::pair<Value, Value>> hoist(Builder& outer, const Graph& region, 
     if (std::ranges::count(operands, Value()) > 0) continue;
     std::ranges::copy(outer.add(node->operation, operands, node->regions), outside.begin() + id);
     if (node->is<op::Constant>()) source_size[id] = node->types[0].size();
-    const bool is_work = !node->operands.empty() && !is_renaming(*node);
+    const bool is_work = !node->operands.empty() && !only_moves_elements(*node);
     std::fill_n(is_kept.begin() + id, node->types.size(),
                 is_work && (node->is<op::Dot>() || node->types[0].size() <= std::max(source_size[id], kSmall)));
   }
@@ -206,7 +206,7 @@ Rewritten short_loop(const op::While& /*op*/, const Match& match) {
         std::ranges::all_of(node->operands, [](Value operand) { return operand.type().size() <= kSmall; });
     const bool is_opaque = node->is<op::While, op::Case, op::CustomCall>();
     is_small &= on_small && !is_opaque && node->types[0].size() <= kSmall;
-    is_pointwise &= node->is<op::Elementwise, op::Broadcast>() || (on_small && !is_opaque);
+    is_pointwise &= node->is<op::Elementwise, op::Broadcast, op::Reshape>() || (on_small && !is_opaque);
     has_large |= !on_small;
     const auto* elementwise = node->as<op::Elementwise>();
     const bool is_complex = elementwise && is(node->operands.back().element(), kComplex);

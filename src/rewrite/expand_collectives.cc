@@ -1,5 +1,6 @@
 // Collectives as calls that only move bytes (runtime/devices/collectives.h). A reduction is ordinary code on the pieces
 // that a device has received, so any region and type will do, and every device and transport gets the same bits.
+#include "graph/analysis.h"
 #include "rewrite/expansions.h"
 #include "rewrite/permute_batches.h"
 #include "runtime/devices/collectives.h"
@@ -46,12 +47,6 @@ Stages stages_of(const DeviceGroups& groups) {
     }
   }
   return stages;
-}
-
-bool is_elementwise(const Graph& region) {
-  return std::ranges::all_of(region.nodes(), [](const Node* node) {
-    return node->is<op::Parameter, op::Constant, op::Elementwise>() && node->types[0].rank() == 0;
-  });
 }
 
 Values each(Values values, FunctionRef<Value(Value)> change) {
@@ -138,12 +133,9 @@ class Expander {
 
   // The stack of this device's block, along `dim`, of each member's value.
   Value dealt(Value value, int64_t dim, const DeviceGroups& groups) {
-    Dims dims = value.dims();
-    dims[dim] /= groups.size();
-    dims.insert(dims.begin() + dim, groups.size());
     const Dims first{dim};
-    const Value stack =
-        builder_.transpose(builder_.reshape(value, dims), joined(first, other_dims(value.rank() + 1, first)));
+    const Value stack = builder_.transpose(builder_.split_dim(value, dim, groups.size()),
+                                           joined(first, other_dims(value.rank() + 1, first)));
     return call(kAllToAllTarget, attributes_of(groups), {stack}, {stack.type()})[0];
   }
 
@@ -173,7 +165,7 @@ class Expander {
     const auto count = std::ssize(stacks);
     Values operands = stacks;
     operands.push_back(builder_.splat(stacks[0].type().with(ElementType::Bool), 1));
-    Values initial = each(operands, [&](Value stack) { return builder_.constant(Tensor({stack.element(), {}})); });
+    Values initial = each(operands, [&](Value stack) { return builder_.zero(stack.element()); });
     operands.insert(operands.end(), initial.begin(), initial.end());
 
     std::vector<TensorType> parameters = types_of(initial);
@@ -208,7 +200,7 @@ class Expander {
     const Dims& dims = values[0].dims();
     const int64_t size = product(dims);
     const Values flat = each(values, [&](Value value) {
-      const Value zero = builder_.constant(Tensor({value.element(), {}}));
+      const Value zero = builder_.zero(value.element());
       return builder_.pad(builder_.reshape(value, {size}), zero, {0}, {round_up(size, first.size()) - size});
     });
     return each(all_reduce(reduce_scatter(flat, reducer, {first, 0}), reducer, rest), [&](Value share) {
@@ -222,15 +214,12 @@ class Expander {
   std::vector<bool> is_built_;  // By the id of the old node.
 };
 
-bool involves_devices(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes(), [](const Node* node) {
-    return node->is_collective() || node->is<op::DeviceNumber>() ||
-           std::ranges::any_of(node->regions, [](const Region& region) { return involves_devices(*region); });
-  });
-}
+bool involves_devices(const Node& node) { return node.is_collective() || node.is<op::DeviceNumber>(); }
 
 }  // namespace
 
-Region expand_collectives(const Region& graph) { return involves_devices(*graph) ? Expander().run(*graph) : graph; }
+Region expand_collectives(const Region& graph) {
+  return has_node(*graph, &involves_devices) ? Expander().run(*graph) : graph;
+}
 
 }  // namespace treadle

@@ -87,17 +87,6 @@ Array element_at(Value array, Array position) {
   return position.with(builder.reshape(builder.dynamic_slice(array, {position}, {1}), {}));
 }
 
-// Runs `body` while the first value of the state is below `limit`. Its arguments are the state and the invariants.
-Values loop_below(Builder& builder, int64_t limit, Values state, const Values& invariants,
-                  const std::function<Values(Builder&, const Values&)>& body) {
-  state.insert(state.end(), invariants.begin(), invariants.end());
-  const std::vector<TensorType> types = types_of(state);
-  const Region condition = make_region(builder.location(), types, [&](Builder& inner, const Values& arguments) {
-    return Values{Array(inner, arguments[0]) < limit};
-  });
-  return builder.add(op::While{}, state, {condition, make_region(builder.location(), types, body)});
-}
-
 // Sorts the positions of flat arrays, in rows of `length`.
 struct MergeSort {
   const Graph& comparator;

@@ -56,20 +56,14 @@ using NextRow = std::function<Array(Array i, Array so_far, const Values& inputs)
 
 Array row_by_row(Builder& builder, const TensorType& type, bool downwards, const Values& inputs, const NextRow& next) {
   const int64_t rows = type.dims.end()[-2];
-  Values operands{builder.integer(S64, 0), builder.splat(type, 0)};
-  operands.insert(operands.end(), inputs.begin(), inputs.end());
-  const std::vector<TensorType> types = types_of(operands);
-  const Region condition = make_region(builder.location(), types, [&](Builder& inner, const Values& state) {
-    return Values{Array(inner, state[0]) < rows};
-  });
-  const Region body = make_region(builder.location(), types, [&](Builder& inner, const Values& state) {
+  const auto body = [&](Builder& inner, const Values& state) {
     const Array step(inner, state[0]);
     const Array so_far(inner, state[1]);
     const Array i = downwards ? step : (rows - 1) - step;
     const Array next_row = next(i, so_far, Values(state.begin() + 2, state.end()));
     return Values{step + 1, inner.dynamic_update_slice(so_far, next_row, start_at(so_far, 2, i))};
-  });
-  return {builder, builder.add(op::While{}, operands, {condition, body})[1]};
+  };
+  return {builder, loop_below(builder, rows, {builder.integer(S64, 0), builder.splat(type, 0)}, inputs, body)[1]};
 }
 
 // Row i of the upper factor. A pivot that is not positive makes it, and so every later row, NaN.

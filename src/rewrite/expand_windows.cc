@@ -7,12 +7,6 @@ namespace {
 
 using formula::Array;
 
-Dims dims_from(int64_t first, int64_t count) {
-  Dims dims(count);
-  std::iota(dims.begin(), dims.end(), first);
-  return dims;
-}
-
 // `window` covers the dims `along`.
 Value padded_for(Builder& builder, Value array, Value fill, const op::WindowShape& window,
                  std::span<const int64_t> along) {
@@ -40,7 +34,7 @@ Values reduce_windows(Builder& builder, Values operands, const op::WindowShape& 
   for (size_t i = 0; i < count; ++i)
     operands[i] =
         windows_of(builder, padded_for(builder, operands[i], operands[count + i], window, sequence(rank)), window);
-  return builder.add(op::Reduce{dims_from(rank, rank)}, std::move(operands), {reducer});
+  return builder.add(op::Reduce{sequence(rank, int64_t{2} * rank)}, std::move(operands), {reducer});
 }
 
 // The op whose windows run from one end of a dim to each position along it, if `window` is that.
@@ -73,10 +67,8 @@ Region choice_region(const Location& location, const Graph& keeps_first, Element
 
 // Splits `dim` in two, and moves the part that counts groups to the front.
 Value grouped(Builder& builder, Value value, int64_t dim, int64_t groups) {
-  Dims dims = value.dims();
-  dims[dim] /= groups;
-  dims.insert(dims.begin() + dim, groups);
-  return builder.transpose(builder.reshape(value, dims), joined(Dims{dim}, other_dims(std::ssize(dims), Dims{dim})));
+  return builder.transpose(builder.split_dim(value, dim, groups),
+                           joined(Dims{dim}, other_dims(value.rank() + 1, Dims{dim})));
 }
 
 // Where there is no window, padding might cut off more than there is.
@@ -131,12 +123,12 @@ Values expand(const op::Convolution& convolution, const Expansion& node) {
 
   const op::Dot dot{{0},
                     {0},
-                    joined(dims_from(3 + spatial, spatial), Dims{2}),
-                    joined(dims_from(3, spatial), Dims{2}),
+                    joined(sequence(3 + spatial, 3 + 2 * spatial), Dims{2}),
+                    joined(sequence(3, 3 + spatial), Dims{2}),
                     convolution.result};
   // From (group, batch, position..., output feature) to (batch, group and output feature, position...).
   const Value sums =
-      builder.transpose(builder.add(dot, {windows, kernel}), joined(Dims{1, 0, 2 + spatial}, dims_from(2, spatial)));
+      builder.transpose(builder.add(dot, {windows, kernel}), joined(Dims{1, 0, 2 + spatial}, sequence(2, 2 + spatial)));
   const Value merged = builder.reshape(sums, pick(node.types[0].dims, convolution.result_order));
   return {builder.transpose(merged, inverse_permutation(convolution.result_order))};
 }

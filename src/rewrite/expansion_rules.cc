@@ -100,14 +100,13 @@ Rewritten contraction(const op::Dot& dot, const Match& match) {
   const int64_t first_row = std::ssize(batch), first_depth = first_row + std::ssize(rows),
                 first_column = first_depth + std::ssize(depth);
   const Dims dims = joined(joined(batch, rows), joined(depth, columns));
-  Value sum = builder.apply(
+  const Value terms = builder.apply(
       ScalarOp::Multiply,
       {spread(builder, left, dims, {{{dot.lhs_batch, 0}, {lhs_free, first_row}, {dot.lhs_contracting, first_depth}}}),
        spread(builder, right, dims,
               {{{dot.rhs_batch, 0}, {rhs_free, first_column}, {dot.rhs_contracting, first_depth}}})});
-  Dims summed(depth.size());
-  std::iota(summed.begin(), summed.end(), first_depth);
-  return builder.convert(builder.reduce(sum, builder.scalar(accumulator, 0), ScalarOp::Add, summed), dot.result);
+  const Dims summed = sequence(first_depth, first_column);
+  return builder.convert(builder.reduce(terms, builder.scalar(accumulator, 0), ScalarOp::Add, summed), dot.result);
 }
 
 constexpr Rule kRules[] = {

@@ -23,14 +23,11 @@ bool is_computed(Value value) {
 
 // Whether it may be attention weights, whose reader must keep their rows whole.
 bool follows_shallow_product(Value value) {
-  constexpr int64_t kMostDepth = 256;
   constexpr size_t kMostVisits = 64;
   Values work{value};
   for (size_t i = 0; i < std::min(work.size(), kMostVisits); ++i) {
     const Node& node = *work[i].node;
-    if (const auto* dot = node.as<op::Dot>();
-        dot && product(pick(node.operands[0].dims(), dot->lhs_contracting)) <= kMostDepth)
-      return true;
+    if (is_shallow_product(node)) return true;
     if (node.is<op::Elementwise, op::Reshape>()) work.insert(work.end(), node.operands.begin(), node.operands.end());
   }
   return false;
@@ -45,14 +42,8 @@ Value keeping_sides(Builder& builder, const op::Dot& dot, Value lhs, Value rhs) 
 Value multiply_along_rows(Builder& builder, Value lhs, Value rhs, ElementType result) {
   const int64_t batch = lhs.rank() - 2,
                 shares = count_shares(product(std::span(lhs.dims()).first(batch)), lhs.dims()[batch]);
-  const auto in_shares = [&](Value value) {
-    Dims dims = value.dims();
-    dims[batch] /= shares;
-    dims.insert(dims.begin() + batch, shares);
-    return builder.reshape(value, dims);
-  };
   return builder.add(op::Dot{sequence(batch + 1), sequence(batch + 1), {batch + 1}, {batch + 1}, result},
-                     {in_shares(lhs), in_shares(rhs)});
+                     {builder.split_dim(lhs, batch, shares), builder.split_dim(rhs, batch, shares)});
 }
 
 Value sum_shares(Builder& builder, Value shares) {
@@ -110,13 +101,10 @@ Value split_depth(Builder& builder, const op::Dot& dot, const Values& operands) 
   op::Dot shared = dot;
   const auto in_shares = [&](Value value, Dims& batch, Dims& contracting) {
     const int64_t d = contracting[cut];
-    Dims dims = value.dims();
-    dims[d] /= shares;
-    dims.insert(dims.begin() + d, shares);
     for (Dims* list : {&batch, &contracting})
       for (int64_t& other : *list) other += other >= d ? 1 : 0;
     batch.insert(batch.begin(), d);
-    return builder.reshape(value, dims);
+    return builder.split_dim(value, d, shares);
   };
   const Values parts{in_shares(operands[0], shared.lhs_batch, shared.lhs_contracting),
                      in_shares(operands[1], shared.rhs_batch, shared.rhs_contracting)};

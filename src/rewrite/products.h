@@ -1,4 +1,5 @@
-// Choices of which operand of a product is its lhs, which is the one that the planner can compute a tile at a time.
+// Other forms of a product: which operand is the lhs, which the planner can compute a tile at a time, and its depth in
+// shares.
 #pragma once
 
 #include "graph/builder.h"

@@ -29,6 +29,7 @@ struct Rewritten {
   Rewritten() = default;
   Rewritten(Value value) : values(value ? std::optional(Values{value}) : std::nullopt) {}
   Rewritten(Values values) : values(std::move(values)) {}
+  Rewritten(std::optional<Values> values) : values(std::move(values)) {}
 
   std::optional<Values> values;
 };

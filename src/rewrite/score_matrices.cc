@@ -6,14 +6,10 @@ namespace treadle {
 namespace {
 
 constexpr int64_t kLeastBytes = 1 << 20, kLeastRows = 96;
-// A deeper product costs too much to compute twice.
-constexpr int64_t kMostDepth = 256;
 constexpr size_t kMostMembers = 256;
 
 bool expands(const Node& node) {
-  const auto* dot = node.as<op::Dot>();
-  if (!dot || node.types[0].bytes() < kLeastBytes || !is(dot->result, kFloat)) return false;
-  return product(pick(node.operands[0].dims(), dot->lhs_contracting)) <= kMostDepth &&
+  return is_shallow_product(node) && node.types[0].bytes() >= kLeastBytes && is(node.types[0].element, kFloat) &&
          std::ranges::all_of(node.operands,
                              [&](Value operand) { return operand.type().size() <= node.types[0].size() / 2; });
 }

@@ -87,17 +87,10 @@ bool has_alike_arms(const Node& node) {
          node.operands[1]->operation == node.operands[2]->operation;
 }
 
-bool has_candidate(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes(), [](const Node* node) {
-    return has_alike_arms(*node) ||
-           std::ranges::any_of(node->regions, [](const Region& region) { return has_candidate(*region); });
-  });
-}
-
 }  // namespace
 
 Region merge_select_arms(const Region& graph) {
-  if (!has_candidate(*graph)) return graph;
+  if (!has_node(*graph, &has_alike_arms)) return graph;
   const UseCounts uses(*graph);
   return rebuild(
       *graph,

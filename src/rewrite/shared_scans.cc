@@ -6,12 +6,6 @@ namespace {
 
 constexpr int64_t kShareLength = 512, kEnoughScans = 1 << 14;
 
-bool applies_to_arrays(const Graph& region) {
-  return std::ranges::all_of(region.nodes(), [](const Node* node) {
-    return node->is<op::Parameter, op::Constant, op::Elementwise>() && node->types[0].rank() == 0;
-  });
-}
-
 }  // namespace
 
 std::optional<Values> scan_in_shares(Builder& builder, const op::Cumulative& scan, const Values& operands,
@@ -19,7 +13,7 @@ std::optional<Values> scan_in_shares(Builder& builder, const op::Cumulative& sca
   const size_t count = operands.size() / 2;
   const Dims dims = operands[0].dims();
   const int64_t d = scan.dim, length = dims[d], shares = ceil_div(length, kShareLength), rank = std::ssize(dims);
-  if (shares < 4 || product(dims) / length >= kEnoughScans || !applies_to_arrays(*region)) return std::nullopt;
+  if (shares < 4 || product(dims) / length >= kEnoughScans || !is_elementwise(*region)) return std::nullopt;
   const Values initial(operands.begin() + static_cast<int64_t>(count), operands.end());
   Values neutral = initial;
   if (const auto element = neutral_element(*region)) neutral[0] = builder.constant(*element);

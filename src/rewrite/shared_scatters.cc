@@ -39,9 +39,7 @@ std::optional<Values> into_copies(Builder& builder, const op::Scatter& scatter, 
   ++indexing.index_vector_dim;
   indexing.array_batch_dims = indexing.index_batch_dims = {0};
   const auto in_shares = [&](Value value) {
-    Dims dims = joined(std::array{copies}, value.dims());
-    dims[1] = shared / copies;
-    return builder.reshape(builder.slice_along(value, 0, 0, shared), dims);
+    return builder.split_dim(builder.slice_along(value, 0, 0, shared), 0, copies);
   };
   const Value zero = builder.scalar(array.element(), -0.0),
               zeros = builder.broadcast(zero, joined(std::array{copies}, array.dims()));

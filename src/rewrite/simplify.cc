@@ -2,6 +2,7 @@
 
 #include "graph/analysis.h"
 #include "graph/rebuild.h"
+#include "rewrite/batched_loops.h"
 #include "rewrite/expansions.h"
 #include "rewrite/tuning.h"
 #include "support/hash.h"
@@ -107,6 +108,8 @@ Region rewrite(const Region& graph, const RewriteOptions& options) {
   // Simplifying one loop can leave results of another unused.
   if (const Region real = split_complex(simple); real != simple || has_control_flow(*simple))
     simple = simplify(real, options);
+  if (const Region split = split_members(simple); split != simple) simple = simplify(split, options);
+  if (const Region carried = carry_conditions(simple); carried != simple) simple = simplify(carried, options);
   if (const Region arranged = arrange_attention(simple, options); arranged != simple)
     simple = simplify(arranged, options);
   return tune(*merge_select_arms(simple), options);

@@ -71,8 +71,7 @@ Value joined_entries(const Arrays& entries, const TensorType& type) {
 
 // LAPACK's options are single letters.
 bool option_is(const op::CustomCall& call, std::string_view name, char letter) {
-  const auto found = std::ranges::find(call.attributes, name, &CallAttribute::name);
-  const Tensor* value = found == call.attributes.end() ? nullptr : std::get_if<Tensor>(&found->value);
+  const auto* value = find_attribute<Tensor>(call.attributes, name);
   return value && value->type().size() == 1 && value->integer(0) == letter;
 }
 
@@ -179,8 +178,7 @@ Rewritten small_lapack_call(const op::CustomCall& call, const Match& match) {
     return call.target == fmt::format("lapack_{}{}_ffi", element == F32 ? 's' : 'd', known.name) &&
            match.node.operands.size() == known.operands;
   });
-  if (routine == std::end(kRoutines) || (element != F32 && element != F64) ||
-      !are_matrices(call.declared_operands, element))
+  if (routine == std::end(kRoutines) || !is_native_float(element) || !are_matrices(call.declared_operands, element))
     return {};
   const TensorType& last = call.declared_operands.back();
   const int64_t n = call.declared_operands[0].dims.back(), size = last.dims.back() * last.dims.end()[-2];

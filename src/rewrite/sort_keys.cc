@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <map>
 
+#include "graph/analysis.h"
 #include "graph/formula.h"
 
 namespace treadle {
@@ -18,16 +19,6 @@ using enum ElementType;
 enum Sides : uint8_t { kNeither = 0, kFirst = 1, kSecond = 2, kBoth = 3 };
 enum class Outcome : uint8_t { Less, Tie, Greater, Unknown };  // Of the first element's key against the second's.
 using Truth = std::optional<bool>;
-
-bool is_comparison(ScalarOp function) {
-  using enum ScalarOp;
-  return function == Equal || function == NotEqual || function == Less || function == LessEqual;
-}
-
-bool commutes(ScalarOp function) {
-  using enum ScalarOp;
-  return std::ranges::count(std::array{Add, Multiply, Maximum, Minimum, And, Or, Xor, Equal, NotEqual}, function) > 0;
-}
 
 Truth compare(ScalarOp function, Outcome outcome) {
   if (outcome == Outcome::Unknown) return std::nullopt;
@@ -59,10 +50,8 @@ class Analysis {
   explicit Analysis(const Graph& comparator) : comparator_(comparator), facts_(comparator.nodes().size()) {}
 
   std::optional<std::vector<Key>> keys() {
-    for (const Node* node : comparator_.nodes()) {
-      if (!node->is<op::Parameter, op::Constant, op::Elementwise>() || node->types[0].rank() > 0) return std::nullopt;
-      classify(*node);
-    }
+    if (!is_elementwise(comparator_)) return std::nullopt;
+    for (const Node* node : comparator_.nodes()) classify(*node);
     std::vector<Key> order;
     std::vector<Outcome> outcomes(candidates_.size(), Outcome::Unknown);
     while (evaluate(outcomes) != false) {
@@ -97,7 +86,7 @@ class Analysis {
         facts.sides |= of(operand).sides;
         inputs.push_back(of(operand).formula);
       }
-      if (commutes(elementwise->function)) std::ranges::sort(inputs);
+      if (is_commutative(elementwise->function)) std::ranges::sort(inputs);
       if (is_comparison(elementwise->function)) facts.key = key_number(node.operands[0], node.operands[1]);
       operation = static_cast<int64_t>(elementwise->function);
     } else {

@@ -1,3 +1,4 @@
+#include "graph/analysis.h"
 #include "rewrite/complex_math.h"
 #include "rewrite/expansions.h"
 
@@ -11,16 +12,11 @@ using Pieces = std::vector<Values>;
 
 bool is_complex(const TensorType& type) { return is(type.element, kComplex); }
 
-bool has_complex(const Graph& graph);
-
-bool has_complex(const Node& node) {
-  return std::ranges::any_of(node.types, is_complex) || std::ranges::any_of(node.operands, is_complex, &Value::type) ||
-         std::ranges::any_of(node.regions, [](const Region& region) { return has_complex(*region); });
+bool takes_or_gives_complex(const Node& node) {
+  return std::ranges::any_of(node.types, is_complex) || std::ranges::any_of(node.operands, is_complex, &Value::type);
 }
 
-bool has_complex(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes(), [](const Node* node) { return has_complex(*node); });
-}
+bool has_complex(const Region& graph) { return has_node(*graph, &takes_or_gives_complex); }
 
 TensorType packed_type(const TensorType& type) {
   return is_complex(type) ? TensorType{real_type(type.element), joined(type.dims, Dims{2})} : type;
@@ -82,7 +78,8 @@ class Splitter {
   }
 
   Pieces split(const Node& node, const Pieces& operands) {
-    if (!has_complex(node)) return on_all_parts(node, operands, node.regions);
+    if (!takes_or_gives_complex(node) && std::ranges::none_of(node.regions, has_complex))
+      return on_all_parts(node, operands, node.regions);
     if (const auto* call = node.as<op::CustomCall>()) return split_call(*call, operands);
     if (const auto* constant = node.as<op::Constant>()) return {split_constant(constant->value)};
     if (const auto* iota = node.as<op::Iota>())
@@ -190,7 +187,7 @@ class Splitter {
 }  // namespace
 
 Region split_complex(const Region& graph) {
-  return has_complex(*graph) ? Splitter().run(*graph, Boundary::Packed) : graph;
+  return has_complex(graph) ? Splitter().run(*graph, Boundary::Packed) : graph;
 }
 
 }  // namespace treadle

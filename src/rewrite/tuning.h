@@ -15,6 +15,10 @@ Region arrange_attention(const Region& graph, const RewriteOptions& options);
 std::optional<Values> share_scatter(Builder& builder, const Node& scatter, const Values& operands, const Region& region,
                                     const RewriteOptions& options);
 
+// A long reduction in two stages, whose shares depend on its shape alone and not on the number of threads.
+std::optional<Values> reduce_in_shares(Builder& builder, const Node& node, const Values& operands, const Region& region,
+                                       bool for_gpu);
+
 // For a GPU, a few long scans as many short ones, each of which then takes in the total of those before it.
 std::optional<Values> scan_in_shares(Builder& builder, const op::Cumulative& scan, const Values& operands,
                                      const Region& region);
@@ -23,8 +27,8 @@ std::optional<Values> scan_in_shares(Builder& builder, const op::Cumulative& sca
 std::optional<Values> transpose_invariant_matrices(Builder& builder, const Node& loop, Values operands,
                                                    const std::vector<Region>& regions);
 
-// Contracts multiplications into additions, here once so that every copy of a value has the same bits; splits long
-// reductions into shares that do not depend on the number of threads; and removes barriers.
+// Applies the four above and those of products.h; contracts multiplications into additions, here once so that every
+// copy of a value has the same bits; and removes barriers.
 Region tune(const Graph& graph, const RewriteOptions& options);
 
 }  // namespace treadle

@@ -7,10 +7,7 @@ namespace {
 
 using enum ScalarOp;
 
-bool is_zero(Value value) {
-  const Tensor* splat = splat_of(value);
-  return splat && !is(value.element(), kComplex) && splat->number(0) == 0;
-}
+bool is_zero(Value value) { return real_splat(value) == 0; }
 
 bool is_small_part(Value part, Value whole) { return 4 * part.type().size() <= whole.type().size(); }
 
@@ -43,10 +40,7 @@ Rewritten scatter_of_one_window(const op::Scatter& op, const Match& match) {
   const auto start = single_window_start(builder, op.indexing, array, operands[count]);
   if (!start) return {};
 
-  Dims window(array.rank(), 1);
-  const Dims window_dims = other_dims(array.rank(), op.indexing.collapsed_dims, op.indexing.array_batch_dims);
-  for (size_t i = 0; i < window_dims.size(); ++i)
-    window[window_dims[i]] = operands.back().dims()[op.indexing.window_dims[i]];
+  const Dims window = scatter_window(match.node);
   Value is_inside = builder.integer(ElementType::Bool, 1);
   for (int64_t d : op.indexing.index_map) {
     const Value position = builder.convert((*start)[d], ElementType::U64);

@@ -4,6 +4,10 @@
 #include <atomic>
 #include <cstdint>
 
+namespace treadle::gpu {
+struct SweptKernel;
+}
+
 namespace treadle::abi {
 
 // The state of one run. Generated code reads only this first member; the runtime derives from it.
@@ -26,11 +30,14 @@ void contract(Run* run, int64_t index, void* const* buffers);
 void call(Run* run, int64_t index, void* const* buffers);
 // Copies between buffers that do not overlap, with several threads if that pays.
 void copy(Run* run, void* to, const void* from, int64_t bytes);
+// Runs the blocks [begin, end) of a user's CUDA kernel (gpu/block.h).
+void sweep(Run* run, const gpu::SweptKernel* kernel, void* const* buffers, int64_t begin, int64_t end);
 
 // Their names in CodeImage::imports. LLVM may add those of a few libc functions, such as memcpy, fma and floorf.
 inline constexpr const char* kParallelFor = "treadle_parallel_for";
 inline constexpr const char* kContract = "treadle_contract";
 inline constexpr const char* kCall = "treadle_call";
 inline constexpr const char* kCopy = "treadle_copy";
+inline constexpr const char* kSweep = "treadle_sweep";
 
 }  // namespace treadle::abi

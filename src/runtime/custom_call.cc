@@ -5,7 +5,6 @@
 #include <unordered_set>
 
 #include "runtime/devices/collectives.h"
-#include "runtime/embedding.h"
 #include "runtime/routines/routines.h"
 #include "support/fork.h"
 #include "support/user_kernel.h"

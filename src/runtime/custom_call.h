@@ -25,10 +25,7 @@ struct CallSite {
   // Null if there is no attribute of that name and kind.
   template <typename Kind>
   const Kind* attribute(std::string_view name) const {
-    for (const CallAttribute& candidate : attributes) {
-      if (candidate.name == name) return std::get_if<Kind>(&candidate.value);
-    }
-    return nullptr;
+    return find_attribute<Kind>(attributes, name);
   }
   // Throws InvalidInput if there is no such number.
   int64_t integer(std::string_view name) const;
@@ -54,5 +51,8 @@ using CallHandler = std::function<BoundCall(const CallSite& site)>;
 void register_call_handler(const std::string& target, CallHandler handler);
 // Throws Unsupported, naming the target and the location, if no handler is registered.
 BoundCall bind_call(const CallSite& site);
+
+// Whether a process with nothing but the runtime can serve a custom call.
+bool is_built_in_call(const std::string& target);
 
 }  // namespace treadle

@@ -10,9 +10,6 @@ namespace treadle {
 // there directly, and copies only what it takes as a donation.
 void run_in_callers_memory(const Executable& executable, const void* const* arguments, void* const* results);
 
-// Whether a process with nothing but the runtime can serve a custom call.
-bool is_built_in_call(const std::string& target);
-
 // 0 if `work` succeeds, and otherwise one more than the ErrorKind.
 int status_of(FunctionRef<void()> work) noexcept;
 // The message of this thread's last failure.

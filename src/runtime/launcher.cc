@@ -3,7 +3,6 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cstdlib>
 #include <deque>
 #include <utility>
@@ -11,12 +10,12 @@
 #include "runtime/memory_check.h"
 #include "runtime/task_queue.h"
 #include "support/fork.h"
+#include "support/stopwatch.h"
 
 namespace treadle {
 namespace {
 
-// Handing a run to the queue and its result back wakes two threads, which in a virtual machine can take a tenth of
-// this.
+// Handing a run to the queue and back wakes two threads, which in a virtual machine can take a tenth of this.
 constexpr double kQueueingPaysFromSeconds = 4e-3;
 
 // The runs in the queue. Their results are allocated already, so a caller may get only so far ahead.
@@ -98,6 +97,8 @@ class Backlog {
   std::deque<Entry> runs_;
   int64_t bytes_ = 0;
 };
+
+void wait_for_queued_runs() { Backlog::instance().drain(); }
 
 class CopyExecutable final : public Executable {
  public:
@@ -264,7 +265,7 @@ void Launcher::execute(const Run& run, const CallContext& context) const {
   for (const Event& input : run.inputs) {
     if (const std::exception_ptr failure = input.wait()) std::rethrow_exception(failure);
   }
-  const auto start = std::chrono::steady_clock::now();
+  const Stopwatch stopwatch;
   for (const auto& [argument, from] : run.copies) {
     from->copy_to(run.device, run.arguments[argument]->data(), argument_bytes_[argument]);
   }
@@ -274,8 +275,7 @@ void Launcher::execute(const Run& run, const CallContext& context) const {
   for (const auto& storage : run.results) addresses.push_back(storage->data_to_overwrite());
   const std::span all(addresses);
   executable_->run(all.first(run.arguments.size()), all.last(run.results.size()), context);
-  expected_seconds_.store(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(),
-                          std::memory_order_relaxed);
+  expected_seconds_.store(stopwatch.seconds(), std::memory_order_relaxed);
 }
 
 void Launcher::enqueue(Run run, const CallContext& context, const Event& done) const {
@@ -303,7 +303,5 @@ Buffer duplicate(Buffer& source) {
   const auto launcher = std::make_shared<Launcher>(std::make_unique<CopyExecutable>(source.type(), source.device()));
   return std::move(launcher->launch(std::array{&source}, {}).results[0]);
 }
-
-void wait_for_queued_runs() { Backlog::instance().drain(); }
 
 }  // namespace treadle

@@ -54,6 +54,4 @@ class Launcher : public std::enable_shared_from_this<Launcher> {
 // A buffer with the same contents in memory of its own.
 Buffer duplicate(Buffer& source);
 
-void wait_for_queued_runs();
-
 }  // namespace treadle

@@ -10,8 +10,6 @@
 #include <system_error>
 #include <unordered_map>
 
-#include "runtime/gpu/block.h"
-
 namespace treadle {
 namespace {
 
@@ -69,6 +67,15 @@ const void* find_import(const std::string& name) {
       {"__truncdfhf2", address(narrow<ElementType::F16, double>)},
       {"__truncsfbf2", address(narrow<ElementType::BF16, float>)},
       {"__truncdfbf2", address(narrow<ElementType::BF16, double>)},
+      // What it calls only for users' kernels.
+      {"ldexp", address<double(double, int)>(ldexp)},
+      {"ldexpf", address(ldexpf)},
+      {"frexp", address<double(double, int*)>(frexp)},
+      {"frexpf", address(frexpf)},
+      {"__divti3", address(+[](__int128_t a, __int128_t b) { return a / b; })},
+      {"__modti3", address(+[](__int128_t a, __int128_t b) { return a % b; })},
+      {"__udivti3", address(+[](__uint128_t a, __uint128_t b) { return a / b; })},
+      {"__umodti3", address(+[](__uint128_t a, __uint128_t b) { return a % b; })},
   };
   const auto found = imports.find(name);
   if (found == imports.end()) throw CompilerBug("generated code imports '{}', which the runtime lacks", name);

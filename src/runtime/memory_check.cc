@@ -5,8 +5,8 @@
 namespace treadle {
 namespace {
 
-// A run that needs less is not worth asking the system about.
-constexpr double kCheckedRunBytes = 64 << 20;
+// Less is not worth asking the system about.
+constexpr double kLeastCheckedBytes = 64 << 20;
 
 // In floating point, where no sum can overflow.
 double bytes_per_run(const Signature& signature) {
@@ -20,12 +20,21 @@ double bytes_per_run(const Signature& signature) {
 
 void require_memory(const Signature& signature, Device& device, void (*make_room)()) {
   const double needed = bytes_per_run(signature);
-  if (needed < kCheckedRunBytes || needed <= static_cast<double>(device.obtainable_bytes())) return;
+  if (needed < kLeastCheckedBytes || needed <= static_cast<double>(device.obtainable_bytes())) return;
   if (make_room) make_room();
   if (const double free = static_cast<double>(device.obtainable_bytes()); needed > free) {
     throw ResourceExhausted("Out of memory: {} needs {} for its results and temporaries, but only {} are free on {}.{}",
                             signature.name, format_bytes(needed), format_bytes(free), device.name(),
                             signature.largest_buffers);
+  }
+}
+
+void require_memory(std::string_view what, double bytes) {
+  if (bytes < kLeastCheckedBytes) return;
+  Device& cpu = Device::cpu();
+  if (const double free = static_cast<double>(cpu.obtainable_bytes()); bytes > free) {
+    throw ResourceExhausted("Out of memory: {} need {}, but only {} are free on {}", what, format_bytes(bytes),
+                            format_bytes(free), cpu.name());
   }
 }
 

@@ -8,6 +8,8 @@ namespace treadle {
 // ResourceExhausted, with the program's largest buffers, unless a run can have its results and temporaries. Before
 // giving up it calls `make_room`.
 void require_memory(const Signature& signature, Device& device, void (*make_room)() = nullptr);
+// Likewise for arrays in the CPU's memory, which `what` names in the plural.
+void require_memory(std::string_view what, double bytes);
 
 // "3.7 GiB"
 std::string format_bytes(double bytes);

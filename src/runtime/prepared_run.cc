@@ -1,11 +1,11 @@
 #include "runtime/prepared_run.h"
 
-#include <chrono>
 #include <utility>
 
 #include "runtime/device.h"
 #include "runtime/memory.h"
 #include "runtime/memory_check.h"
+#include "support/stopwatch.h"
 
 namespace treadle {
 
@@ -56,9 +56,9 @@ std::vector<double> PreparedRun::time() {
   double total = 0;
   while (times.size() < kLeastRuns || (total < kLeastSeconds && times.size() < kMostRuns)) {
     restore_donated();
-    const auto start = std::chrono::steady_clock::now();
+    const Stopwatch stopwatch;
     run();
-    total += times.emplace_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    total += times.emplace_back(stopwatch.seconds());
   }
   std::ranges::sort(times);
   return times;

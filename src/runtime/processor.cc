@@ -88,8 +88,7 @@ void require_processor(std::span<const std::string> needs) {
   if (const std::vector<std::string> lacking = processor_lacks(needs); !lacking.empty()) {
     throw ResourceExhausted(
         "this code needs a processor with {}; compile it here, or with --cpu and a name that `treadle targets` lists "
-        "as "
-        "running here",
+        "as running here",
         fmt::join(lacking, ", "));
   }
 }

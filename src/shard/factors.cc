@@ -146,11 +146,9 @@ class Describer {
     for (const auto [array, indices, update] : lookup_dims(indexing, node_.operands[count], std::ssize(updates)))
       if (array != kNoDim || adds) add_scatter(array == kNoDim ? Summed : Parallel, array, indices, update);
     const Dims kept = other_dims(rank(), indexing.collapsed_dims, indexing.array_batch_dims);
-    Dims window(rank(), 1);
-    for (size_t i = 0; i < kept.size(); ++i) {
-      window[kept[i]] = updates[indexing.window_dims[i]];
+    const Dims window = scatter_window(node_);
+    for (size_t i = 0; i < kept.size(); ++i)
       if (window[kept[i]] == dims()[kept[i]]) add_scatter(Parallel, kept[i], kNoDim, indexing.window_dims[i]);
-    }
     for (const int64_t d : indexing.index_map)
       if (window[d] == 1 && dims()[d] > 1) add_scatter(Indexed, d, kNoDim, kNoDim);
   }

@@ -21,4 +21,12 @@ struct CallAttribute {
   bool operator==(const CallAttribute&) const = default;
 };
 
+// Null if there is none of that name and kind.
+template <typename Kind>
+const Kind* find_attribute(const CallAttributes& attributes, std::string_view name) {
+  for (const CallAttribute& attribute : attributes)
+    if (attribute.name == name) return std::get_if<Kind>(&attribute.value);
+  return nullptr;
+}
+
 }  // namespace treadle

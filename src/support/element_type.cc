@@ -140,4 +140,6 @@ uint64_t encode_float(ElementType type, double value) {
   return magnitude == 0 && format.specials == NanNegativeZero ? 0 : sign | magnitude;
 }
 
+double largest_finite(ElementType type) { return decode_float(type, largest_finite_bits(info(type))); }
+
 }  // namespace treadle

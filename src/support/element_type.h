@@ -62,6 +62,8 @@ std::span<const ElementInfo> element_types();
 inline const ElementInfo& info(ElementType type) { return element_types()[static_cast<int>(type)]; }
 
 inline bool is(ElementType type, int classes) { return (info(type).type_class & classes) != 0; }
+// The floats that every processor computes in.
+inline bool is_native_float(ElementType type) { return type == ElementType::F32 || type == ElementType::F64; }
 inline int bit_width(ElementType type) { return info(type).bits; }
 inline int64_t byte_width(ElementType type) { return (bit_width(type) + 7) / 8; }
 
@@ -77,6 +79,7 @@ std::optional<ElementType> parse_element_type(std::string_view name);
 // infinity, or NaN where there is no infinity, or the largest value where there is neither.
 double decode_float(ElementType type, uint64_t bits);
 uint64_t encode_float(ElementType type, double value);
+double largest_finite(ElementType type);
 
 }  // namespace treadle
 

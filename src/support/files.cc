@@ -20,9 +20,22 @@ File open_file(const std::string& path, const char* mode, std::FILE* standard) {
 
 std::string last_error() { return std::generic_category().message(errno); }
 
-bool write_all(const std::string& path, std::string_view bytes) {
-  const File file = open_file(path, "wb", stdout);
-  return file && std::fwrite(bytes.data(), 1, bytes.size(), file.get()) == bytes.size() && std::fflush(file.get()) == 0;
+// Closing can fail too, as on a full network disk.
+bool write_all(const std::string& path, const char* mode, std::string_view bytes) {
+  File file = open_file(path, mode, stdout);
+  return file && std::fwrite(bytes.data(), 1, bytes.size(), file.get()) == bytes.size() &&
+         std::fflush(file.get()) == 0 && file.get_deleter()(file.release()) == 0;
+}
+
+// The file that links lead to. Those of the system, such as /dev/stdout, stand for open files and are not followed.
+fs::path without_links(fs::path path) {
+  constexpr int kMostLinks = 40;
+  std::error_code ignored;
+  for (int count = 0; count < kMostLinks && fs::is_symlink(path, ignored); ++count) {
+    if (fs::canonical(fs::absolute(path).parent_path(), ignored).native().starts_with("/proc/")) break;
+    path = path.parent_path() / fs::read_symlink(path, ignored);
+  }
+  return path;
 }
 
 }  // namespace
@@ -40,14 +53,25 @@ std::string read_file(const std::string& path) {
 }
 
 void write_file(const std::string& path, std::string_view bytes) {
+  const auto failure = [&] {
+    return InvalidInput("cannot write {}: {}", path == "-" ? "to standard output" : path, last_error());
+  };
   std::error_code ignored;
-  const fs::file_status status = fs::symlink_status(path, ignored);
-  const bool in_place = path == "-" || (fs::exists(status) && !fs::is_regular_file(status));
-  const std::string written = in_place ? path : fmt::format("{}.{}.part", path, gettid());
-  if (write_all(written, bytes) && (in_place || std::rename(written.c_str(), path.c_str()) == 0)) return;
-  const std::string cause = last_error();
-  if (!in_place) fs::remove(written, ignored);
-  throw InvalidInput("cannot write {}: {}", path == "-" ? "to standard output" : path, cause);
+  const std::string target = without_links(path);
+  const fs::file_status old = fs::symlink_status(target, ignored);
+  if (path == "-" || (fs::exists(old) && !fs::is_regular_file(old))) {
+    if (!write_all(path, "wb", bytes)) throw failure();
+    return;
+  }
+  const std::string part = fmt::format("{}.{}.part", target, gettid());
+  fs::remove(part, ignored);
+  if (write_all(part, "wbx", bytes)) {
+    if (fs::exists(old)) fs::permissions(part, old.permissions(), ignored);
+    if (std::rename(part.c_str(), target.c_str()) == 0) return;
+  }
+  const InvalidInput error = failure();
+  fs::remove(part, ignored);
+  throw InvalidInput(error);
 }
 
 std::string display_name(const std::string& path) { return path == "-" ? "<stdin>" : path; }

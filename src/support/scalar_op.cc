@@ -1,5 +1,8 @@
 #include "support/scalar_op.h"
 
+#include <algorithm>
+#include <array>
+
 namespace treadle {
 namespace {
 
@@ -38,8 +41,10 @@ constexpr ScalarOpInfo kScalarOps[] = {
     {Rsqrt, "rsqrt", 1, kInexact, kSame, 16},
     {Cbrt, "cbrt", 1, kInexact, kSame, 40},
     {Exp, "exponential", 1, kInexact, kSame, 18},
+    {Exp2, "exp2", 1, kInexact, kSame, 18},
     {Expm1, "exponential_minus_one", 1, kInexact, kSame, 25},
     {Log, "log", 1, kInexact, kSame, 28},
+    {Log2, "log2", 1, kInexact, kSame, 30},
     {Log1p, "log_plus_one", 1, kInexact, kSame, 35},
     {Logistic, "logistic", 1, kInexact, kSame, 30},
     {Sin, "sine", 1, kInexact, kSame, 30},
@@ -62,5 +67,11 @@ constexpr ScalarOpInfo kScalarOps[] = {
 }  // namespace
 
 std::span<const ScalarOpInfo> scalar_ops() { return kScalarOps; }
+
+bool is_commutative(ScalarOp op) {
+  return std::ranges::count(std::array{Add, Multiply, Maximum, Minimum, And, Or, Xor, Equal, NotEqual}, op) > 0;
+}
+
+bool is_comparison(ScalarOp op) { return op == Equal || op == NotEqual || op == Less || op == LessEqual; }
 
 }  // namespace treadle

@@ -17,7 +17,7 @@ enum class ScalarOp : uint8_t {
   MultiplyAdd,  // a * b + c with one rounding.
   And, Or, Xor, Not, ShiftLeft, ShiftRightArithmetic, ShiftRightLogical, Popcount, CountLeadingZeros,
   Negate, Abs, Sign, Floor, Ceil, RoundAwayFromZero, RoundToEven, IsFinite,
-  Sqrt, Rsqrt, Cbrt, Exp, Expm1, Log, Log1p, Logistic, Sin, Cos, Tan, Tanh, Erf,
+  Sqrt, Rsqrt, Cbrt, Exp, Exp2, Expm1, Log, Log2, Log1p, Logistic, Sin, Cos, Tan, Tanh, Erf,
   Equal, NotEqual, Less, LessEqual,  // IEEE comparisons; complex numbers order by real part, then imaginary.
   Select, Convert,
   Bitcast,  // Between types of one width.
@@ -44,5 +44,8 @@ struct ScalarOpInfo {
 
 std::span<const ScalarOpInfo> scalar_ops();
 inline const ScalarOpInfo& info(ScalarOp op) { return scalar_ops()[static_cast<int>(op)]; }
+
+bool is_commutative(ScalarOp op);
+bool is_comparison(ScalarOp op);
 
 }  // namespace treadle

@@ -24,9 +24,11 @@ Dims row_major_strides(std::span<const int64_t> dims) {
   return strides;
 }
 
-Dims sequence(int64_t count) {
-  Dims result(count);
-  std::iota(result.begin(), result.end(), 0);
+Dims sequence(int64_t count) { return sequence(0, count); }
+
+Dims sequence(int64_t first, int64_t limit) {
+  Dims result(limit - first);
+  std::iota(result.begin(), result.end(), first);
   return result;
 }
 
@@ -54,6 +56,11 @@ Dims joined(std::span<const int64_t> first, std::span<const int64_t> second) {
   Dims result(first.begin(), first.end());
   result.insert(result.end(), second.begin(), second.end());
   return result;
+}
+
+Dims without_unit_dims(Dims dims) {
+  std::erase(dims, 1);
+  return dims;
 }
 
 int64_t TensorType::bytes() const { return product(std::array{size(), byte_width(element)}); }

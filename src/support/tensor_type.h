@@ -17,12 +17,15 @@ int64_t product(std::span<const int64_t> dims);
 Dims row_major_strides(std::span<const int64_t> dims);
 // 0, 1, ..., count - 1.
 Dims sequence(int64_t count);
+// first, first + 1, ..., limit - 1.
+Dims sequence(int64_t first, int64_t limit);
 // values[positions[0]], values[positions[1]], ...
 Dims pick(std::span<const int64_t> values, std::span<const int64_t> positions);
 // The dimension numbers below `rank` that are in neither list.
 Dims other_dims(int64_t rank, std::span<const int64_t> taken, std::span<const int64_t> also_taken = {});
 Dims inverse_permutation(std::span<const int64_t> permutation);
 Dims joined(std::span<const int64_t> first, std::span<const int64_t> second);
+Dims without_unit_dims(Dims dims);
 
 constexpr int64_t ceil_div(int64_t a, int64_t b) { return a / b + (a % b > 0 ? 1 : 0); }
 constexpr int64_t floor_div(int64_t a, int64_t b) { return a / b - (a % b < 0 ? 1 : 0); }

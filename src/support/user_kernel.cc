@@ -9,17 +9,11 @@ namespace {
 constexpr std::array<int64_t, 3> kLargestGrid{INT32_MAX, 65535, 65535}, kLargestBlock{1024, 1024, 64};
 constexpr int64_t kMostThreads = 1024;
 
-template <typename Kind>
-const Kind* find(const CallAttributes& attributes, std::string_view name) {
-  const auto found = std::ranges::find(attributes, name, &CallAttribute::name);
-  return found == attributes.end() ? nullptr : std::get_if<Kind>(&found->value);
-}
-
 // Those that the attribute leaves out stay as they are.
 void read_integers(const UserKernel& kernel, const CallAttributes& attributes, std::string_view name,
                    std::span<int64_t> integers) {
   if (std::ranges::count(attributes, name, &CallAttribute::name) == 0) return;
-  const auto* given = find<Tensor>(attributes, name);
+  const auto* given = find_attribute<Tensor>(attributes, name);
   if (!given || !is(given->type().element, kInteger) || given->type().size() > std::ssize(integers))
     kernel.fail(ErrorKind::InvalidInput, fmt::format("its {} must be at most {} integers", name, integers.size()));
   for (int64_t i = 0; i < given->type().size(); ++i) integers[i] = given->integer(i);
@@ -53,7 +47,8 @@ std::optional<UserKernel::Kind> UserKernel::kind_of(std::string_view target) {
 UserKernel UserKernel::read(Kind kind, const CallAttributes& attributes, std::vector<TensorType> operands,
                             std::span<const TensorType> results, std::span<const int64_t> result_aliases,
                             Location location) {
-  const auto *source = find<std::string>(attributes, "source"), *name = find<std::string>(attributes, "name");
+  const auto *source = find_attribute<std::string>(attributes, "source"),
+             *name = find_attribute<std::string>(attributes, "name");
   if (!source || !name)
     throw InvalidInput(location, "a call of {} needs the strings 'source' and 'name'",
                        kTargets[static_cast<int>(kind)]);
@@ -62,11 +57,11 @@ UserKernel UserKernel::read(Kind kind, const CallAttributes& attributes, std::ve
   read_integers(kernel, attributes, "block", kernel.block);
   read_integers(kernel, attributes, "shared_bytes", {&kernel.shared_bytes, 1});
   check_launch(kernel);
-  if (const auto* scalars = find<CallAttributes>(attributes, "scalars")) kernel.scalars = *scalars;
+  if (const auto* scalars = find_attribute<CallAttributes>(attributes, "scalars")) kernel.scalars = *scalars;
 
-  kernel.checks_bounds = find<Tensor>(attributes, "checks_bounds") != nullptr;
-  kernel.has_fault_record = find<Tensor>(attributes, "has_fault_record") != nullptr;
-  kernel.has_workspace = find<Tensor>(attributes, "has_workspace") != nullptr;
+  kernel.checks_bounds = find_attribute<Tensor>(attributes, "checks_bounds") != nullptr;
+  kernel.has_fault_record = find_attribute<Tensor>(attributes, "has_fault_record") != nullptr;
+  kernel.has_workspace = find_attribute<Tensor>(attributes, "has_workspace") != nullptr;
   kernel.parameters = std::move(operands);
   if (kernel.has_fault_record) kernel.parameters.pop_back();
   for (size_t i = 0; i < results.size(); ++i)

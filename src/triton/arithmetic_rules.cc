@@ -107,12 +107,6 @@ Id float_to_unsigned(const Site& site) {
   return site.builder.bitcast(site.builder.convert(site.number(0), integer_type(bit_width(to), false)), to);
 }
 
-double largest_finite(ElementType element) {
-  uint64_t bits = (uint64_t{1} << (bit_width(element) - 1)) - 1;
-  while (!std::isfinite(decode_float(element, bits))) --bits;
-  return decode_float(element, bits);
-}
-
 // Triton's conversions to 8 bits saturate, as GPUs' instructions do.
 Id float_to_float(const Site& site) {
   Builder& builder = site.builder;

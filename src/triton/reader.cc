@@ -13,6 +13,9 @@ using enum ElementType;
 using TypeKind = syntax::Type::Kind;
 using Region = std::vector<syntax::Block>;
 
+// Calls and jumps can multiply without making any op that the builder would count.
+constexpr int kMostBlocks = 200'000;
+
 const Rule* find_rule(std::string_view name) {
   // Never destroyed, since another thread may be compiling when the process exits.
   static const auto& by_name = *[] {
@@ -180,6 +183,8 @@ class Reader {
     if (++depth_ > syntax::kDeepestNesting)
       throw Unsupported(builder_.location, "calls, regions and jumps are nested more than {} deep; is there a cycle?",
                         syntax::kDeepestNesting);
+    if (++blocks_read_ > kMostBlocks)
+      throw ResourceExhausted(builder_.location, "with its calls inlined, it has more than {} blocks", kMostBlocks);
     std::vector<std::string> bound;
     bind(names, arguments, bound);
     Items results;
@@ -316,7 +321,7 @@ class Reader {
   std::string module_;  // What the names of the kernel's neighbours start with.
   Builder builder_;
   std::unordered_map<std::string, Item> values_;  // Those in sight.
-  int depth_ = 0;
+  int depth_ = 0, blocks_read_ = 0;
 };
 
 }  // namespace

@@ -10,6 +10,8 @@
 
 #include "compiler/reproducer.h"
 #include "concurrency/client.h"
+#include "pjrt/plugin.h"
+#include "pjrt/table.h"
 #include "random.h"
 #include "runtime/memory.h"
 #include "support/files.h"
@@ -256,6 +258,14 @@ TEST_F(Threads, PassAFailureOnAndCarryOn) {
                 testing::ThrowsMessage<Refusal>(HasSubstr("on purpose")));
     EXPECT_THAT(download(execute(donating, filled(thread)).result), Each(thread + 1));
   });
+}
+
+TEST_F(Threads, RefuseAnOlderHostsShorterArguments) {
+  pjrt::CreateClientArgs args{.header = {offsetof(pjrt::CreateClientArgs, client)}};
+  const std::unique_ptr<pjrt::Failure> failure(pjrt::api()->entries[static_cast<int>(pjrt::Slot::ClientCreate)](&args));
+  ASSERT_NE(failure, nullptr);
+  EXPECT_EQ(failure->code, pjrt::StatusCode::Unimplemented);
+  EXPECT_EQ(args.client, nullptr);
 }
 
 TEST_F(Threads, ABugLeavesAReproducer) {

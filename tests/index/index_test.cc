@@ -45,7 +45,7 @@ TEST(Index, AgreesWithPlainArithmeticAndStaysInItsRange) {
     for (int64_t position = 0; position < product(dims); ++position) {
       const Point at = unflatten(position, dims);
       const int64_t expected = value(at);
-      ASSERT_EQ(substitute({index}, at)[0].range(), (Range{expected, expected})) << to_string(index);
+      ASSERT_EQ(substitute(index, at).range(), (Range{expected, expected})) << to_string(index);
       ASSERT_TRUE(index.range().contains({expected, expected})) << to_string(index);
     }
   }

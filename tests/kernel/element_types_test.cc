@@ -143,8 +143,8 @@ TEST_P(EveryType, ComputesExactOps) {
     if (is_among({MultiplyAdd, Select, Convert, Bitcast, Complex})) return false;
     // In a type without NaNs, the open sign of a NaN would become that of a zero.
     if (info(type).specials == FloatSpecials::None && is_among({Divide, Remainder, Sqrt})) return false;
-    return !is(type, kFloat) || std::ranges::none_of(std::array{Power, Atan2, Rsqrt, Cbrt, Exp, Expm1, Log, Log1p,
-                                                                Logistic, Sin, Cos, Tan, Tanh, Erf},
+    return !is(type, kFloat) || std::ranges::none_of(std::array{Power, Atan2, Rsqrt, Cbrt, Exp, Exp2, Expm1, Log, Log2,
+                                                                Log1p, Logistic, Sin, Cos, Tan, Tanh, Erf},
                                                      [&](ScalarOp inexact) { return op == inexact; });
   };
   expect_as_interpreted({tensor_with(type, lefts), tensor_with(type, rights)}, [&](Builder& builder, const Values& x) {

@@ -29,8 +29,10 @@ constexpr Function function(ScalarOp op, double range, auto reference) { return 
 
 constexpr Function kFunctions[] = {
     function(Exp, 750, [](auto x, auto) { return std::exp(x); }),
+    function(Exp2, 1100, [](auto x, auto) { return std::exp2(x); }),
     function(Expm1, 50, [](auto x, auto) { return std::expm1(x); }),
     function(Log, 4, [](auto x, auto) { return std::log(x); }),
+    function(Log2, 4, [](auto x, auto) { return std::log2(x); }),
     function(Log1p, 4, [](auto x, auto) { return std::log1p(x); }),
     function(Logistic, 750, [](auto x, auto) { return 1 / (1 + std::exp(-x)); }),
     function(Tanh, 20, [](auto x, auto) { return std::tanh(x); }),

@@ -138,6 +138,18 @@ def test_a_failed_compile_leaves_the_output_alone(cli):
     assert (cli.folder / "out.txt").read_text() == "old"
 
 
+def test_an_output_behind_a_link_is_replaced_whole_and_keeps_its_permissions(cli):
+    target, link = cli.folder / cli.save("private.txt", "old"), cli.folder / "link.txt"
+    target.chmod(0o600)
+    link.symlink_to(target.name)
+    with target.open() as reader:
+        cli("compile", cli.save("p.mlir", DOUBLE), "--emit=graph", "-o", link.name)
+        assert reader.read() == "old"
+    assert link.is_symlink()
+    assert target.stat().st_mode & 0o777 == 0o600
+    assert target.read_text() == cli("compile", "p.mlir", "--emit=graph", "-o", "/dev/stdout")
+
+
 CUSTOM_CALL = "stablehlo.custom_call @check.{}(%a, %b) : (tensor<2xf32>, tensor<2xf32>) -> ()"
 
 
@@ -172,7 +184,14 @@ def test_a_file_without_checks_is_an_error(cli):
     assert "has no check" in cli("test", cli.save("p.mlir", checking("", "1.0", "1.0")), status=2)
 
 
+def test_a_bad_variable_is_named(cli, monkeypatch):
+    monkeypatch.setenv("TREADLE_TARGET", "sm90")
+    assert "TREADLE_TARGET: unknown target 'sm90'" in cli("run", cli.save("p.mlir", DOUBLE), status=2)
+
+
 def test_help_and_version(cli):
-    assert all(command in cli("--help") for command in ["run", "compile", "test"])
+    assert all(
+        command in cli("--help") for command in ["run", "compile", "test", "bench", "explain", "reduce", "targets"]
+    )
     assert cli("--version").startswith("treadle 0.")
     assert "no command given" in cli(status=2)

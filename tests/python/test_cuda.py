@@ -79,6 +79,15 @@ __global__ void math(const float* x, double* out) {
   out[t] = kWeights[t % 3] * terms[t % 3] + exp(double(x[t]) / 1e6) + 7 / int(t == 5 ? x[64] : 7) * (t != 5);
 }
 
+__global__ void wide(const long* x, long* out, double* scaled) {
+  out[0] = (unsigned __int128)x[0] * x[1] % x[2];
+  out[1] = (__int128)x[0] * -x[1] / x[2];
+  int exponent;
+  scaled[0] = __builtin_frexp(x[0], &exponent);
+  scaled[1] = __builtin_ldexp(scaled[0], -exponent);
+  out[2] = __builtin_lround(scaled[0] * 5) + __builtin_lrint(scaled[0] * 50) + __builtin_llroundf(scaled[0] * 500);
+}
+
 __global__ void shift(const float* x, float* out) {
   int i = blockIdx.x * blockDim.x + threadIdx.x;
   out[i] = x[i + 1];
@@ -171,6 +180,13 @@ class TestOnEveryTarget:
         out = run(target, "math", x, block=64, out_shape=wide)
         assert_allclose(out, terms + np.exp(wide / 1e6) + (t != 5), rtol=1e-6, atol=1e-6)
 
+    def test_what_a_cpu_has_no_instruction_for(self, target):
+        a, b, c = 3**30, 5**20, 7**21
+        shapes = shaped(3, dtype=np.int64), shaped(2, dtype=np.float64)
+        out, scaled = run(target, "wide", np.array([a, b, c]), out_shape=shapes)
+        assert out.tolist() == [a * b % c, -(a * b // c), sum(round(a / 2**48 * k) for k in (5, 50, 500))]
+        assert scaled.tolist() == [a / 2**48, a / 2**96]
+
     def test_libraries_in_order(self, target):
         first = """extern "C" __device__ float half(float);
                    extern "C" __device__ float scaled(float x) { return 6 * half(x); }"""
@@ -238,12 +254,43 @@ def test_guards_hold_at_ragged_edges():
     assert_array_equal(out, np.pad(u[:-2, 1:-1] + u[1:-1, :-2] + u[2:, 2:], 1))
 
 
+TILED = """
+__global__ void blur(const float* u, float* out) {
+  __shared__ float tile[6][WIDTH + 4];
+  int x = threadIdx.x + 2, y = threadIdx.y + 1, columns = gridDim.x * WIDTH;
+  int row = blockIdx.y * 4 + threadIdx.y, column = blockIdx.x * WIDTH + threadIdx.x;
+  const float* own = u + (row + 1) * (columns + 4) + column + 2;
+  tile[y][x] = *own;
+  if (threadIdx.x < 2) tile[y][x - 2] = own[-2];
+  if (threadIdx.x == WIDTH - 1) tile[y][x + 1] = own[1];
+  if (y == 1) tile[0][x] = own[-columns - 4];
+  if (y == 4) tile[5][x] = own[columns + 4];
+  __syncthreads();
+  out[row * columns + column] = tile[y - 1][x] + tile[y + 1][x] + tile[y][x - 2] + tile[y][x + 1];
+}"""
+
+
+@pytest.mark.parametrize("width", [8, 32, 75])
+def test_threads_that_load_a_halo_get_loops_of_their_own(cli, width):
+    u = normal(10, 3 * width + 4)
+    expected = u[:-2, 2:-2] + u[2:, 2:-2] + u[1:-1, :-4] + u[1:-1, 3:-1]
+    launch = {"grid": (3, 2), "block": (width, 4), "out_shape": expected, "flags": [f"-DWIDTH={width}"]}
+    call = jax.jit(treadle.cuda_call(TILED, "blur", **launch))
+    assert_array_equal(call(u), expected)
+    text = cli("compile", cli.save("program.mlir", call.lower(u).as_text()), "--emit", "llvm", "-o", "-")
+    assert "llvm.masked" not in text
+    assert "@step" not in text  # No thread can miss the barrier, so none is ever run alone.
+
+
 def llvm_kernel(body="", attributes="", header=""):
     return f"""{header}
         define ptx_kernel void @k(ptr %out) {attributes} {{
           {body}
           ret void
         }}"""
+
+
+STORED = "%value = call i32 @llvm.{}()\n store i32 %value, ptr %out"
 
 
 @pytest.mark.parametrize(
@@ -263,12 +310,13 @@ def llvm_kernel(body="", attributes="", header=""):
         ("k", {"source": llvm_kernel("%a = add i32 %a, 1")}, "is not valid LLVM IR"),
         ("k", {"source": llvm_kernel("store i32 1, ptr @g", header="@g = global i32 0")}, "writes the variable g"),
         ("k", {"source": llvm_kernel("call void @llvm.nvvm.barrier.cluster.wait()")}, "llvm.nvvm.barrier.cluster.wait"),
+        ("k", {"source": llvm_kernel(STORED.format("amdgcn.workitem.id.x"))}, r"id\.x, which this target lacks"),
         ("k", {"source": b"BC\xc0\xde" + bytes(20)}, "its source is damaged bitcode"),
     ],
 )
 def test_errors_name_the_kernel_and_the_cause(name, changes, cause):
     keywords = {key: value for key, value in changes.items() if key != "args"}
-    place = "" if "cluster" in cause else r"test_cuda\.py:\d+: "
+    place = "" if "cluster" in cause or "lacks" in cause else r"test_cuda\.py:\d+: "
     with pytest.raises(jax.errors.JaxRuntimeError, match=f"{place}kernel @{name}: .*{cause}"):
         run("cpu", name, *changes.get("args", []), out_shape=shaped(1), **keywords)
 
@@ -351,3 +399,11 @@ func.func @main() {{
 )
 def test_errors_in_mlir(cli, old, new, cause):
     assert cause in cli("run", cli.save("program.mlir", MLIR.replace(old, new)), status=2)
+
+
+def test_a_file_is_compiled_again_when_its_header_changes(tmp_path):
+    (tmp_path / "fill.cu").write_text('#include "value.h"\n__global__ void fill(float* out) { *out = VALUE; }')
+    for value in 1, 2:
+        (tmp_path / "value.h").write_text(f"#define VALUE {value}")
+        fill = treadle.cuda_call(str(tmp_path / "fill.cu"), "fill", grid=1, block=1, out_shape=shaped(1))
+        assert fill()[0] == value

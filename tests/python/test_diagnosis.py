@@ -3,6 +3,7 @@
 import inspect
 import re
 import shlex
+import signal
 
 import jax
 import jax.numpy as jnp
@@ -66,6 +67,13 @@ def test_reduce_writes_valid_stablehlo_with_the_same_meaning(cli, inputs):
     assert run("whole.mlir", *([] if inputs else ["--input=@inputs.npz"])) == run(program, "--input=@inputs.npz")
 
 
+def test_reduce_keeps_a_fused_multiply_add(cli):
+    program = save(cli, jax.scipy.special.erfc, np.linspace(1, 20, 8))
+    cli("reduce", program, "--while", "cp {} whole.mlir; false", status=2)
+    run = lambda file: cli("run", file, "--input=@inputs.npz", "--target=interpreter")
+    assert '"stablehlo.fma"' in (cli.folder / "whole.mlir").read_text() and run("whole.mlir") == run(program)
+
+
 def long_chain(x):
     for i in range(150):
         x = jnp.cosh(x) if i == 40 else jnp.floor(x) if i == 111 else jnp.sin(x) * x[::-1]
@@ -100,6 +108,13 @@ def test_reduce_needs_a_command_that_accepts_the_program(cli):
     assert "with {} for the file" in cli("reduce", program, "--while=true", status=2)
     assert "but it exits 7" in cli("reduce", program, "--while", "exit 7 {}", "-o", cli.save("out", "old"), status=2)
     assert (cli.folder / "out").read_text() == "old"
+
+
+def test_ctrl_c_in_reduce_leaves_no_files(cli, monkeypatch):
+    (scratch := cli.folder / "scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    cli("reduce", save(cli, jnp.sin, 1.0), "--while", "test -f {} && kill -INT $PPID", status=-signal.SIGINT)
+    assert not list(scratch.iterdir())
 
 
 def underflowing(x):

@@ -19,7 +19,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 # These build, install or measure for minutes, or need a cluster. Only what they name is checked here; CI's own steps,
 # test_embedding.py and test_mpi.py do what they do.
-NOT_RUN = re.compile(r"\b(make|cmake|mpirun|mpicxx|export)\b|benchmarks/|embedding/from_c")
+NOT_RUN = re.compile(r"\b(make|cmake|pip|mpirun|mpicxx|export)\b|benchmarks/|embedding/from_c")
 # What the files here must make some commands say.
 REFUSALS = {"treadle reduce": "must exit 0 on the whole program", "treadle-run": "libcuda"}
 
@@ -76,7 +76,7 @@ def test_commands(block, folder):
     for line in block.splitlines():
         for target in re.findall(r"\bmake ([a-z-]+)", line):
             assert re.search(rf"(?m)^{target}:", (ROOT / "Makefile").read_text())
-        for path in re.findall(r"\b(?:benchmarks|examples|src)/[\w./]+", line):
+        for path in re.findall(r"\b(?:benchmarks|examples|scripts|src)/[\w./]+", line):
             assert (ROOT / path).exists()
         if NOT_RUN.search(line.split("#")[0]):
             continue

@@ -102,6 +102,20 @@ def test_powers_of_two_and_fused_multiply_add(cli):
         np.testing.assert_array_equal(error, [0, 0, 2.0**-40])
 
 
+def test_base_two_in_f64_and_complex_numbers(cli):
+    program = """
+    func.func @main(%x: tensor<2000xf64>, %z: tensor<3xcomplex<f32>>) -> (tensor<2000xf64>, tensor<3xcomplex<f32>>) {
+      %logarithm = stablehlo.log2 %x : tensor<2000xf64>
+      %power = stablehlo.exp2 %z : tensor<3xcomplex<f32>>
+      return %logarithm, %power : tensor<2000xf64>, tensor<3xcomplex<f32>>
+    }"""
+    exponents, z = np.arange(-1000, 1000), np.array([1 + 2j, -30 - 0.5j, 3], np.complex64)
+    for target in ["cpu", "interpreter"]:
+        logarithm, power = cli.evaluate(program, np.ldexp(1.0, exponents), z, results=2, flags=("--target", target))
+        np.testing.assert_array_equal(logarithm, exponents)
+        np.testing.assert_allclose(power, np.exp2(z.astype(complex)), rtol=1e-6)
+
+
 def test_what_the_newest_jax_lowers_to_those():
     x = np.array([0.5, 3, 40], np.float32)
     np.testing.assert_allclose(jax.jit(lambda x: jnp.log2(jnp.exp2(x)))(x), x, rtol=1e-6)
@@ -171,6 +185,23 @@ def test_limits(cli):
     assert "nested more than" in refusal(calls(10_000, 1))
     assert "with its calls inlined" in refusal(calls(64, 2))
     assert "rank 100" in refusal(f"func.func @main(%x: tensor<{'1x' * 100}f32>) {{ return }}")
+
+
+def test_aliases_cannot_get_around_the_limits(cli):
+    def refusal(first, following, count, arguments="", attributes=""):
+        """`following` makes an alias of the one before it."""
+        sign = "!" if first.startswith("tuple") else "#"
+        aliases = [f"{sign}a{i + 1} = " + following.replace("_", f"{sign}a{i}") for i in range(count)]
+        main = f"func.func @main({arguments}) {{ stablehlo.custom_call @f() {{{attributes}}} : () -> ()\n return }}"
+        program = "\n".join([f"{sign}a0 = {first}", *aliases, main])
+        return cli("compile", cli.save("p", program), "--emit=graph", status=2)
+
+    assert "parts" in refusal("[]", "[_, _]", 64, attributes="has_side_effect = #a64")
+    assert "parts" in refusal("{}", "{a = _, b = _}", 64, attributes="backend_config = #a64")
+    # Each link of these chains is known by the time that the next is read.
+    links = range(0, 2000, 100)
+    assert "nested more" in refusal("[]", "[_]", 2000, attributes=", ".join(f"a{i:04} = #a{i}" for i in links))
+    assert "nested more" in refusal("tuple<>", "tuple<_>", 2000, arguments=", ".join(f"%x{i}: !a{i}" for i in links))
 
 
 SAVED_FORMS = {

@@ -184,6 +184,18 @@ def test_lack_of_memory_names_the_largest_buffers():
     assert x.sum() == 3_000_000
 
 
+@pytest.mark.parametrize("command", ["run", "bench"])
+def test_the_command_asks_for_the_memory_of_all_arguments_and_all_devices(cli, command):
+    huge = jax.ShapeDtypeStruct((2**44,), np.uint8)
+    program = cli.save("p.mlir", jax.jit(jnp.add).lower(huge, huge).as_text())
+    assert "the arguments need 32.0 TiB" in cli(command, program, "--random-inputs", status=2)
+    assert "its elements need 16.0 TiB" in cli(command, program, f"--input={2**44}xui8=1", status=2)
+
+    rows = jax.NamedSharding(jax.sharding.Mesh(jax.devices()[:4], "x"), jax.P("x"))
+    program = cli.save("p.mlir", jax.jit(lambda: lax.iota(np.uint8, 2**44), out_shardings=rows).lower().as_text())
+    assert "needs 16.0 TiB for its results" in cli(command, program, status=2)
+
+
 @pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.int32, np.int64, np.uint64])
 @pytest.mark.parametrize("size", [1, 67])
 def test_integer_corners_do_not_trap(dtype, size):

@@ -75,6 +75,13 @@ def test_profile_times_each_kernel(tmp_path):
     assert not {"src", "href"} & page.attributes
 
 
+def test_saving_follows_a_link(tmp_path):
+    (tmp_path / "link.html").symlink_to("report.html")
+    report = treadle.explain(jnp.sin, X)
+    report.save_html(tmp_path / "link.html")
+    assert (tmp_path / "report.html").read_text() == report.html
+
+
 def test_profile_keeps_donated_and_static_arguments_and_callbacks():
     @functools.partial(jax.jit, static_argnums=0, static_argnames="power", donate_argnums=1)
     def step(mode, x, scale, *, power):

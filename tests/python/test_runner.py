@@ -37,8 +37,14 @@ def test_the_runner_checks_and_times(cli):
 
 
 def test_the_runner_makes_up_the_same_inputs_as_the_command(cli):
-    executable = compiled(cli, scaling(2))
+    program = """func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
+      %weights = stablehlo.constant dense_resource<__elided__> : tensor<2xf32>
+      %y = stablehlo.subtract %x, %weights : tensor<2xf32>
+      return %y : tensor<2xf32>
+    }"""
+    executable = compiled(cli, program, "--random-inputs")
     cli("run", "p.mlir", "--target=interpreter", "--random-inputs", "--output=@y.npy")
+    assert np.load(cli.folder / "y.npy").all()
     assert "as expected" in run(cli, executable, "--random-inputs", "--expect=@y.npy")
 
 

@@ -291,6 +291,48 @@ def test_a_loop_under_vmap_runs_inside_one_kernel(plan, one):
     assert (report["kernels"], report["kernels_in_loops"], report["temp_bytes"]) == (1, 0, 0)
 
 
+def test_a_large_batch_of_loops_with_ends_of_their_own_is_one_kernel(plan):
+    report = plan(jax.vmap(collatz), normal(70_000))
+    assert (report["kernels"], report["kernels_in_loops"]) == (1, 0)
+
+
+def lorenz(s):
+    return s + jnp.array([10 * (s[1] - s[0]), s[0] * (28 - s[2]) - s[1], s[0] * s[1] - 8 / 3 * s[2]]) / 500
+
+
+def orbit(s):
+    return lax.fori_loop(0, 100, lambda _, s: lorenz(s), s)
+
+
+def escape(s):
+    return lax.while_loop(lambda s: s @ s < 30, lambda s: s * 1.1 + jnp.cross(s, jnp.arange(3.0)) / 9, s)
+
+
+def random_walk(s):
+    def step(_, state):
+        key, draw = jax.random.split(state[1])
+        return state[0][::-1] + jax.random.uniform(draw), key
+
+    return lax.fori_loop(0, 20, step, (s, jax.random.key((s[0] * 1000).astype(np.uint32))))[0]
+
+
+@pytest.mark.parametrize("one", [orbit, escape, random_walk])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_an_ensemble_of_small_states_runs_inside_one_kernel(plan, one, axis):
+    report = plan(jax.vmap(one, axis), np.moveaxis(np.abs(normal(300, 3)), 0, axis))
+    assert report["kernels_in_loops"] == 0
+
+
+def test_an_ensemble_that_keeps_its_trajectory_takes_one_pass_for_a_step(plan):
+    trajectory = lambda s: lax.scan(lambda s, _: (lorenz(lorenz(lorenz(s))), s), s, length=30)[1]
+    assert plan(jax.vmap(trajectory), normal(300, 3))["kernels_in_loops"] <= 2
+
+
+def test_random_bits_from_wide_counters_fill_their_vectors(cli):
+    program = jax.jit(lambda key: jax.random.bits(key, (300, 320), np.uint32)).lower(jax.random.PRNGKey(0)).as_text()
+    assert "by 8 lanes" in cli("explain", cli.save("program.mlir", program), "--cpu", "x86-64-v3")
+
+
 def test_a_loop_under_vmap_never_runs_on_padding(plan):
     # It would not end on a zero.
     halve = lambda n: lax.while_loop(lambda n: n % 2 == 0, lambda n: n // 2, n)
@@ -326,3 +368,23 @@ def test_work_on_large_constants_alone_is_done_once(cli):
     }}"""
     np.testing.assert_array_equal(cli.evaluate(program, x, flags=[])[0], x * table.sum(0))
     assert "reduce" not in cli("compile", "program", "--emit", "graph")
+
+
+@pytest.mark.parametrize("rows", [(5003,), (1001, 3)])
+@pytest.mark.parametrize("shift", [0, 1, 617, 1000])
+def test_far_sides_of_a_roll_by_a_variable_are_not_loaded_from_outside(plan, rows, shift):
+    report = plan(lambda x, k: jnp.roll(x, k, 0) + jnp.roll(x[::-1], k, 0), normal(*rows), shift)
+    assert report["kernels"] == 1
+    assert re.search(r": s64 = select ", report["ir"])
+
+
+def test_columns_that_are_picked_as_the_program_runs_take_one_load_each(plan):
+    report = plan(lambda x, columns: x[:, columns], normal(3000, 11), np.arange(11) * 5 % 11)
+    assert report["ir"].count("= read") < 60
+
+
+def test_work_that_is_hoisted_does_not_make_rows_look_costly(plan):
+    report = plan(
+        lambda x, ks: lax.fori_loop(0, 6, lambda i, x: jnp.roll(x, ks[i], 0), x), normal(2700, 11), np.arange(6)
+    )
+    assert "unrolled" not in report["text"]

@@ -76,6 +76,11 @@ def test_file_from_jax(tmp_path):
     assert_array_equal(x, X)
 
 
+def test_kernel_in_hlo_text(cli):
+    lowered = jax.jit(lambda x: treadle.triton_call(x, 2.0, kernel=KERNEL, grid=2, out_shape=x)).lower(X)
+    assert_array_equal(cli.evaluate(lowered.as_text("hlo"), X, flags=())[0], X + 2)
+
+
 def test_sharded_operands_are_gathered():
     mesh = jax.sharding.Mesh(jax.devices()[:4], ("d",))
     x = jax.device_put(X, jax.NamedSharding(mesh, jax.P("d")))
@@ -113,6 +118,13 @@ def test_bad_kernels_are_refused_by_name(cli, old, new, cause):
     message = cli("run", cli.save("k.mlir", PROGRAM.replace(old, new)), "--random-inputs", status=2)
     assert "kernel @" in message
     assert cause in message
+
+
+def test_calls_that_multiply_are_refused(cli):
+    call = lambda i: f"tt.call @f{i}() : () -> ()\n"
+    functions = "".join(f"tt.func private @f{i}() {{\n{call(i + 1) * 2 * (i < 64)}tt.return\n}}\n" for i in range(65))
+    program = PROGRAM.replace("tt.return", call(0) + "tt.return").replace("tt.func", functions + "tt.func")
+    assert "with its calls inlined" in cli("run", cli.save("k.mlir", program), "--random-inputs", status=2)
 
 
 def test_a_kernel_alone_is_no_program(cli):

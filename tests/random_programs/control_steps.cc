@@ -109,6 +109,70 @@ void scan(Generator& g) {
   arrive(g, g.add(op::While{}, operands, {loop_condition(g, types_of(operands), 1, trips), body.finish(next)}));
 }
 
+// Moves and combines the numbers of each member, which lie along `dim`. Now and then it mixes up the members too.
+Value within_members(Generator& g, Value state, int64_t dim) {
+  const int64_t size = state.dims()[dim], cut = g.random.between(1, size - 1), batch_dim = 1 - dim;
+  const auto along = [&](int64_t number) { return dim == 0 ? Dims{number, 0} : Dims{0, number}; };
+  const Value first = g.slice_along(state, dim, 0, cut), last = g.slice_along(state, dim, cut, size);
+  const Value tame = g.tamed(state, S32);
+  switch (g.random.between(0, 8)) {
+    case 0: return g.concatenate({last, first}, dim);
+    case 1: return g.add(op::Reverse{{g.random.chance(0.8) ? dim : batch_dim}}, {state});
+    case 2: return g.pad(last, g.zero(state.element()), along(0), along(cut));
+    case 3: return g.dynamic_update_slice(state, first, {g.integer(S32, 1), g.integer(S32, 1)});
+    case 4: return g.concatenate({g.tamed(last, state.element()), first}, dim);
+    case 5:
+      return g.tamed(g.apply(Add, {tame, g.iota(tame.type(), g.random.chance(0.8) ? dim : batch_dim)}),
+                     state.element());
+    case 6: {
+      const Value weights = g.constant(tensor_of({S32, {size}}, [](int64_t i) { return i + 2; }));
+      return g.tamed(g.apply(Multiply, {tame, g.broadcast(weights, state.dims(), {dim})}), state.element());
+    }
+    default: {
+      const Value total = g.reduce(tame, g.integer(S32, 1), g.random.among({Add, Maximum}), {dim});
+      return g.tamed(g.apply(Subtract, {g.broadcast(total, state.dims(), {batch_dim}), tame}), state.element());
+    }
+  }
+}
+
+// What vmap makes of a loop on a few numbers: all members take the same trips, or each its own.
+void batched_loop(Generator& g) {
+  if (g.depth == kDeepestRegion) return;
+  const int64_t members = g.random.among({65, 72, 131}), size = g.random.between(2, 4), dim = g.random.between(0, 1);
+  const TensorType type{g.some_value().element(), dim == 0 ? Dims{size, members} : Dims{members, size}};
+  const bool is_ragged = g.random.chance(0.5), stacks = !is_ragged && g.random.chance(0.4);
+  Values operands{is_ragged ? g.tamed(g.some_value({S32, {members}}), S32) : g.integer(S32, 0),
+                  leaving(g, g.some_value(type))};
+  if (stacks) operands.push_back(g.broadcast(g.zero(type.element), joined(Dims{17}, type.dims)));
+  const bool tests_floats = is_ragged && g.random.chance(0.5);
+  const auto is_active = [&](Generator& inner, Value counter) {
+    if (!tests_floats) return inner.apply(Less, {counter, inner.integer(S32, is_ragged ? 3 : 17)});
+    const Value tripled = inner.apply(Multiply, {inner.convert(counter, F32), inner.scalar(F32, 3)});
+    return inner.apply(Less, {tripled, inner.scalar(F32, 9)});
+  };
+
+  Generator condition(g.theme, kDeepestRegion);
+  const Value tested = is_active(condition, condition.parameters(types_of(operands))[0]);
+  const Value goes_on = is_ragged ? condition.reduce(tested, condition.zero(Bool), Or, {0}) : tested;
+
+  Generator body(g.theme, kDeepestRegion);
+  const Values state = body.parameters(types_of(operands));
+  arrive(body, state);
+  Values next{body.apply(Add, {state[0], body.integer(S32, 1)}), state[1]};
+  for (int64_t count = g.random.between(1, 3); count > 0; --count) next[1] = within_members(body, next[1], dim);
+  if (is_ragged) {
+    const Value active = is_active(body, state[0]);
+    next = {body.select(active, next[0], state[0]),
+            body.select(body.broadcast(active, type.dims, {1 - dim}), next[1], state[1])};
+  }
+  if (stacks) {
+    const Value row = body.reshape(next[1], joined(Dims{1}, type.dims)), zero = body.integer(S32, 0);
+    next.push_back(body.dynamic_update_slice(state[2], row, {state[0], zero, zero}));
+  }
+  const Values results = g.add(op::While{}, operands, {condition.finish({goes_on}), body.finish(next)});
+  arrive(g, {results.begin() + 1, results.end()});
+}
+
 void branch(Generator& g) {
   if (g.depth == kDeepestRegion) return;
   Values operands;
@@ -139,7 +203,7 @@ void custom_call(Generator& g) {
   g.keep(g.add(call, {operand}));
 }
 
-constexpr Step kSteps[] = {{6, loop}, {3, scan}, {4, branch}, {2, barrier}, {1, custom_call}};
+constexpr Step kSteps[] = {{6, loop}, {3, scan}, {2, batched_loop}, {4, branch}, {2, barrier}, {1, custom_call}};
 
 }  // namespace
 

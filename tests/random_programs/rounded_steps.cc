@@ -17,6 +17,8 @@ void fourier(Generator& g) {
   const bool is_real = g.random.chance(0.5);
   const Value value = g.tamed(g.some_array(), is_real ? g.random.among({F32, F64}) : g.random.among({C64, C128}));
   const Dims length(value.dims().end() - g.random.between(1, std::min(3, value.rank())), value.dims().end());
+  // The interpreter takes quadratic time over a prime length.
+  if (std::ranges::any_of(length, [](int64_t extent) { return extent > 10'000 && extent % 2 != 0; })) return;
   const Value spectrum = g.add(op::Fft{length, false, is_real}, {value});
   const Value restored = g.apply(Real, {g.add(op::Fft{length, true, is_real}, {spectrum})});
   g.keep(g.convert(g.apply(RoundToEven, {restored}), S32));
@@ -26,7 +28,7 @@ void fourier(Generator& g) {
 void partial_function(Generator& g) {
   const ElementType element = g.random.among({F32, F64});
   const Array x = Array(g, g.tamed(g.some_value(), element)) + 4;
-  const ScalarOp function = g.random.among({Log, Log1p, Expm1, Rsqrt, Tan, Power, Atan2});
+  const ScalarOp function = g.random.among({Log, Log2, Log1p, Exp2, Expm1, Rsqrt, Tan, Power, Atan2});
   const Array y = info(function).arity == 1 ? call(function, x / 2)
                                             : call(function, x, Array(g, g.tamed(g.some_value(x.type()), element)) / 4);
   g.keep(floor(y * 3.3 + 0.21).as(S32));

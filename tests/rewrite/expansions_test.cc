@@ -76,7 +76,7 @@ TEST(SplitComplex, KeepsEveryFunctionAccurateOnModerateNumbers) {
       if (!is(type, function.accepts) || function.arity > 2 || function.result == ResultRule::Given) continue;
       // These magnify the rounding of an intermediate value, for which C128 has no wider type.
       const bool is_composed =
-          type == C128 && (function.op == Power || function.op == Atan2 || function.op == Logistic);
+          type == C128 && std::ranges::count(std::array{Power, Exp2, Atan2, Logistic}, function.op) > 0;
       expect_complex_function(function.op, arguments, is_composed ? 1000 : 4);
     }
   }
@@ -95,7 +95,7 @@ TEST(SplitComplex, KeepsFunctionsAccurateOverTheWholePlane) {
     };
     for (const ScalarOp function : {Sign, Sin, Cos}) expect_complex_function(function, {plane()}, 4);
     parts.insert(parts.end(), {INFINITY, -INFINITY});
-    for (const ScalarOp function : {Abs, Sqrt, Exp, Expm1, Log, Log1p, Tan, Tanh})
+    for (const ScalarOp function : {Abs, Sqrt, Exp, Expm1, Log, Log2, Log1p, Tan, Tanh})
       expect_complex_function(function, {plane()}, 4);
   }
 }
@@ -143,6 +143,17 @@ TEST(Expansions, TriangularSolveHonoursEveryFlag) {
                                tensor_of(b, [&](int64_t) { return random.uniform(-1, 1); })});
     }
   }
+}
+
+TEST(Expansions, ScatterWithACheckOfItsOrderKeepsItsValues) {
+  const auto counting = [](int64_t i) { return static_cast<double>(i + 1); };
+  const std::vector arguments{Tensor({F32, {3, 2}}), tensor_of({S32, {2}}, counting), Tensor::scalar_bits(Bool, 1),
+                              tensor_of({F32, {2, 2}}, counting)};
+  const Region graph = graph_of(arguments, [](Builder& builder, const Values& operands) {
+    return builder.add(op::Scatter{{{1}, {0}, {}, {}, {0}, 1}, true, false}, operands, {binary_region(Add, F32)});
+  });
+  EXPECT_EQ(interpret(*graph, arguments)[0],
+            tensor_of({F32, {3, 2}}, [](int64_t i) { return static_cast<double>(std::max<int64_t>(i - 1, 0)); }));
 }
 
 }  // namespace

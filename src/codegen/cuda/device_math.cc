@@ -3,7 +3,7 @@
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/Transforms/Utils/ModuleUtils.h>
 
-#include "codegen/llvm_ir.h"
+#include "codegen/host_translator.h"
 #include "kernel/math/library.h"
 
 namespace treadle::cuda {
@@ -95,7 +95,7 @@ llvm::Function& define(llvm::Module& module, std::string_view name, llvm::Functi
 
   const kernel::Function body = in_kernel_ir(name, is_double ? ElementType::F64 : ElementType::F32, lanes, machine);
   const std::string body_symbol = symbol + "_body";
-  emit_llvm(module, body, {&body_symbol, 1}, 0, machine);
+  emit_host_function(module, body, {&body_symbol, 1}, 0, machine);
   llvm::Function& callee = *module.getFunction(body_symbol);
   callee.setLinkage(llvm::Function::InternalLinkage);
   callee.addFnAttr(llvm::Attribute::AlwaysInline);

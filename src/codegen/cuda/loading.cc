@@ -50,7 +50,7 @@ class Loader {
   // Each link has a copy of its own, and takes from that only what is still undefined.
   void link(std::string_view bytes, const std::string& what, const kernel::Machine& machine) {
     std::unique_ptr<llvm::Module> library = read(bytes, what);
-    const bool is_for_amd = machine.gpu != nullptr && machine.gpu->vendor == kernel::Gpu::Vendor::Amd;
+    const bool is_for_amd = machine.gpu != nullptr && machine.gpu->is_amd();
     if (library->getTargetTriple().isAMDGCN() && !is_for_amd) return;
     make_neutral(*library, what);
     for (const llvm::Function& used : *module_) {

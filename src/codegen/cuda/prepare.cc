@@ -220,7 +220,7 @@ class Preparation {
       if (access.writes && global && global->isConstant())
         refuse("it writes the variable {}; pass an array instead", llvm::demangle(global->getName()));
     }
-    const bool is_amd = machine_.gpu != nullptr && machine_.gpu->vendor == kernel::Gpu::Vendor::Amd;
+    const bool is_amd = machine_.gpu != nullptr && machine_.gpu->is_amd();
     const int64_t declared = static_shared_bytes(module_),
                   most = is_amd ? machine_.gpu->shared_bytes : kMostSharedBytes;
     const int64_t most_declared = (machine_.gpu ? *machine_.gpu : kDialect).shared_bytes;

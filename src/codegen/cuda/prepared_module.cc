@@ -82,7 +82,7 @@ PreparedModule::PreparedModule(llvm::LLVMContext& context, std::string_view bitc
 }
 
 void PreparedModule::retarget(const kernel::Gpu& gpu) {
-  if (gpu.vendor == kernel::Gpu::Vendor::Amd) {
+  if (gpu.is_amd()) {
     llvm::Module& module = *entry->getParent();
     module.setTargetTriple(llvm::Triple(processor_of(gpu).triple));
     module.setDataLayout(module.getTargetTriple().computeDataLayout());

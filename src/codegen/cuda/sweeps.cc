@@ -8,6 +8,7 @@
 
 #include "codegen/cuda/full_masks.h"
 #include "codegen/cuda/prepared_module.h"
+#include "codegen/cuda/thread_runs.h"
 #include "codegen/gpu/accesses.h"
 #include "codegen/gpu/host_thread.h"
 #include "codegen/gpu/primitives.h"
@@ -39,24 +40,22 @@ class SweepBuilder {
         context_(thread.step->getContext()),
         ir_(context_) {}
 
-  // A gpu::Sweep, with a nest of loops for each point.
+  // A gpu::Sweep, with loops over the threads for each point.
   llvm::Function& build() {
     auto* type = llvm::FunctionType::get(ir_.getVoidTy(), {ir_.getPtrTy(), ir_.getInt32Ty(), ir_.getInt32Ty()}, false);
     sweep_ = llvm::Function::Create(type, llvm::Function::InternalLinkage, "sweep", thread_.step->getParent());
     sweep_->setDoesNotThrow();
     sweep_->addFnAttr("prefer-vector-width", std::to_string(8 * vector_bytes_));
-    llvm::BasicBlock *entry = new_block(), *done = new_block();
-    ir_.SetInsertPoint(entry);
+    ir_.SetInsertPoint(new_block());
     copy_block();
-    llvm::SwitchInst* dispatch = ir_.CreateSwitch(sweep_->getArg(1), done);
-    for (uint32_t point = 0; point < thread_.points; ++point) {
-      llvm::BasicBlock* start = new_block();
-      dispatch->addCase(ir_.getInt32(point), start);
-      ir_.SetInsertPoint(start);
-      add_nest(point);
-      ir_.CreateBr(done);
-    }
-    ir_.SetInsertPoint(done);
+    if (!thread_.is_straight)
+      add_chosen_nest();
+    else if (joins_blocks())
+      add_nest(0);
+    else
+      for_each_block([&] {
+        for (uint32_t point = 0; point < thread_.points.size(); ++point) add_nest(point);
+      });
     ir_.CreateRetVoid();
     return *sweep_;
   }
@@ -81,64 +80,107 @@ class SweepBuilder {
   }
 
   // At least one trip. Gives the branch back.
-  llvm::Instruction* loop(Value* count, llvm::function_ref<void(Value*)> body) {
+  llvm::Instruction* loop(int64_t first, Value* limit, llvm::function_ref<void(Value*)> body) {
     llvm::BasicBlock *before = ir_.GetInsertBlock(), *head = new_block();
     ir_.CreateBr(head);
     ir_.SetInsertPoint(head);
     llvm::PHINode* index = ir_.CreatePHI(ir_.getInt32Ty(), 2);
     body(index);
     Value* next = ir_.CreateAdd(index, ir_.getInt32(1), "", true, true);
-    index->addIncoming(ir_.getInt32(0), before);
+    index->addIncoming(ir_.getInt32(first), before);
     index->addIncoming(next, ir_.GetInsertBlock());
     llvm::BasicBlock* after = new_block();
-    llvm::Instruction* back = ir_.CreateCondBr(ir_.CreateICmpULT(next, count), head, after);
+    llvm::Instruction* back = ir_.CreateCondBr(ir_.CreateICmpULT(next, limit), head, after);
     ir_.SetInsertPoint(after);
     return back;
   }
 
+  // Threads that share nothing run row by row across blocks, which is the order of memory.
+  bool joins_blocks() const {
+    return thread_.points.size() == 1 && kernel_.shared_bytes + kernel_.dynamic_shared_bytes == 0;
+  }
+
+  void for_each_block(llvm::function_ref<void()> body) {
+    loop(0, sweep_->getArg(2), [&](Value* block) {
+      ir_.CreateStore(ir_.CreateAdd(first_block_, block, "", true, true), field(offsetof(gpu::Block, position)));
+      body();
+    });
+  }
+
+  void add_chosen_nest() {
+    llvm::BasicBlock* done = new_block();
+    llvm::SwitchInst* dispatch = ir_.CreateSwitch(sweep_->getArg(1), done);
+    for (uint32_t point = 0; point < thread_.points.size(); ++point) {
+      llvm::BasicBlock* start = new_block();
+      dispatch->addCase(ir_.getInt32(point), start);
+      ir_.SetInsertPoint(start);
+      add_nest(point);
+      ir_.CreateBr(done);
+    }
+    ir_.SetInsertPoint(done);
+  }
+
   llvm::CallInst* run_thread(uint32_t point, Value* x, Value* y, Value* z) {
     llvm::CallInst* stop = ir_.CreateCall(thread_.step, {block_, ir_.getInt32(point), x, y, z});
-    if (thread_.points == 1) return stop;
+    if (thread_.is_straight) return stop;
     Value* stops = ir_.CreateLoad(ir_.getPtrTy(), field(offsetof(gpu::Block, frames)));
     ir_.CreateStore(stop,
                     ir_.CreateInBoundsGEP(ir_.getInt32Ty(), stops, thread_number(ir_, {x, y, z}, kernel_.threads)));
     return stop;
   }
 
+  void for_each_thread(const std::vector<Run>& runs, llvm::function_ref<void(Value*)> body) {
+    for (const auto [first, count] : runs) loop(first, ir_.getInt32(first + count), body);
+  }
+
   void add_nest(uint32_t point) {
-    const auto threads = [&](int axis) { return ir_.getInt32(kernel_.threads[axis]); };
-    const bool joins_blocks = thread_.points == 1 && kernel_.shared_bytes + kernel_.dynamic_shared_bytes == 0;
+    const auto runs = cut_into_runs(*thread_.points[point], kernel_.threads, lanes());
     llvm::BasicBlock* start = ir_.GetInsertBlock();
-    llvm::CallInst* call = nullptr;
-    llvm::Instruction* innermost = nullptr;
-    loop(threads(2), [&](Value* z) {
-      loop(threads(1), [&](Value* y) {
-        loop(joins_blocks ? static_cast<Value*>(sweep_->getArg(2)) : ir_.getInt32(1), [&](Value* block) {
-          ir_.CreateStore(ir_.CreateAdd(first_block_, block, "", true, true), field(offsetof(gpu::Block, position)));
-          innermost = loop(threads(0), [&](Value* x) { call = run_thread(point, x, y, z); });
-        });
+    llvm::MDNode* group = llvm::MDNode::getDistinct(context_, {});
+    std::vector<llvm::CallInst*> calls;
+    for_each_thread(runs[2], [&](Value* z) {
+      for_each_thread(runs[1], [&](Value* y) {
+        const auto row = [&] {
+          for (const auto [first, count] : runs[0]) {
+            llvm::Instruction* back = loop(first, ir_.getInt32(first + count),
+                                           [&](Value* x) { calls.push_back(run_thread(point, x, y, z)); });
+            back->setMetadata(llvm::LLVMContext::MD_loop, vector_hints(count, group));
+          }
+        };
+        joins_blocks() ? for_each_block(row) : row();
       });
     });
-    llvm::InlineFunctionInfo unused;
-    llvm::InlineFunction(*call, unused);
+    for (llvm::CallInst* call : calls) {
+      llvm::InlineFunctionInfo unused;
+      llvm::InlineFunction(*call, unused);
+    }
 
     // Threads are independent until their next stop.
-    llvm::MDNode* group = llvm::MDNode::getDistinct(context_, {});
     for (llvm::BasicBlock& block : llvm::make_range(start->getIterator(), sweep_->end()))
       for (llvm::Instruction& instruction : block)
         if (instruction.mayReadOrWriteMemory() && !instruction.isAtomic())
           instruction.setMetadata(llvm::LLVMContext::MD_access_group, group);
-    const auto hint = [&](const char* name, llvm::Metadata* value) {
-      return llvm::MDNode::get(context_, {llvm::MDString::get(context_, name), value});
+  }
+
+  int64_t lanes() const { return vector_bytes_ / sizeof(float); }
+
+  llvm::MDNode* vector_hints(int64_t threads, llvm::MDNode* independent) {
+    llvm::SmallVector<llvm::Metadata*> hints{nullptr};
+    const auto hint = [&](const char* name, auto... values) {
+      hints.push_back(llvm::MDNode::get(context_, {llvm::MDString::get(context_, name), values...}));
     };
+    hint("llvm.loop.parallel_accesses", independent);
     // With the loads of several vectors ahead of their stores, fewer wait for a store to the same place in another
     // page.
-    const int64_t vectors = std::clamp<int64_t>(std::bit_floor<uint64_t>(4 * kernel_.threads[0] / vector_bytes_), 1, 4);
-    llvm::MDNode* hints = llvm::MDNode::getDistinct(
-        context_, {nullptr, hint("llvm.loop.parallel_accesses", group),
-                   hint("llvm.loop.interleave.count", llvm::ConstantAsMetadata::get(ir_.getInt32(vectors)))});
-    hints->replaceOperandWith(0, hints);
-    innermost->setMetadata(llvm::LLVMContext::MD_loop, hints);
+    const int64_t vectors = std::clamp<int64_t>(std::bit_floor<uint64_t>(threads / lanes()), 1, kMostVectors);
+    hint("llvm.loop.interleave.count", llvm::ConstantAsMetadata::get(ir_.getInt32(vectors)));
+    // Left alone, LLVM unrolls a short loop before the vectoriser sees it, and hardly tries one of under 16 trips.
+    if (threads >= kFewestLanes) hint("llvm.loop.unroll.disable");
+    if (threads >= kFewestLanes && threads < 16)
+      hint("llvm.loop.vectorize.enable", llvm::ConstantAsMetadata::get(ir_.getTrue()));
+    llvm::MDNode* node = llvm::MDNode::getDistinct(context_, hints);
+    node->replaceOperandWith(0, node);
+    return node;
   }
 
   const HostThread& thread_;
@@ -171,7 +213,7 @@ void define_entry(llvm::Module& module, const PreparedModule& prepared, const Ho
   };
   using gpu::SweptKernel;
   put(offsetof(SweptKernel, sweep), &sweep);
-  put(offsetof(SweptKernel, step), thread.points > 1 ? static_cast<Value*>(thread.step) : ir.getInt64(0));
+  put(offsetof(SweptKernel, step), thread.is_straight ? ir.getInt64(0) : static_cast<Value*>(thread.step));
   put(offsetof(SweptKernel, name), ir.CreateGlobalString(module.getSourceFileName()));
   for (int axis = 0; axis < 3; ++axis) {
     put(offsetof(SweptKernel, threads) + axis * sizeof(int64_t), ir.getInt64(prepared.kernel.threads[axis]));
@@ -194,7 +236,7 @@ void emit_for_cpu(llvm::Module& module, std::string_view bitcode, const std::str
   back_end.adopt(own);
   forget_alignments(*prepared.entry);
   const HostThread thread = make_host_thread(*prepared.entry, prepared.kernel, kDialect, HostMode::Sweep);
-  llvm::Function& sweep = SweepBuilder(thread, prepared.kernel, back_end.features().vector_bytes).build();
+  llvm::Function& sweep = SweepBuilder(thread, prepared.kernel, back_end.machine().vector_bytes).build();
   thread.step->setName("step");
   thread.step->setLinkage(llvm::Function::InternalLinkage);
   define_entry(own, prepared, thread, sweep);

@@ -2,8 +2,6 @@
 
 #include <llvm/ADT/StringExtras.h>
 
-#include <atomic>
-
 #include "codegen/back_end.h"
 #include "codegen/cuda/prepared_module.h"
 #include "codegen/gpu/gpu_translator.h"
@@ -11,16 +9,13 @@
 #include "codegen/gpu/primitives.h"
 #include "codegen/linker.h"
 #include "codegen/lld.h"
+#include "codegen/parallel_jobs.h"
 #include "kernel/foreign.h"
-#include "runtime/thread_pool.h"
-#include "support/interrupt.h"
 
 namespace treadle {
 namespace {
 
 using llvm::CodeGenFileType;
-
-bool is_amd(const kernel::Gpu& gpu) { return gpu.vendor == kernel::Gpu::Vendor::Amd; }
 
 // Unique, and an identifier in PTX.
 std::string symbol_for(std::string name, size_t position) {
@@ -52,7 +47,7 @@ class Job {
       llvm::Module& module = *define(context).getParent();
       if (!bitcode_.empty())
         back_end->optimize(module, "default<O3>");
-      else if (is_amd(gpu_))  // This finds the hidden arguments and the registers that the kernel can do without.
+      else if (gpu_.is_amd())  // This finds the hidden arguments and the registers that the kernel can do without.
         back_end->optimize(module, "amdgpu-attributor");
       // The kernels' PTX is joined as text.
       for (int count = 0; llvm::GlobalVariable& global : module.globals())
@@ -115,14 +110,7 @@ std::vector<Job> jobs_for(std::span<const kernel::Function> functions, const ker
 
 std::vector<std::string> in_parallel(std::span<Job> jobs, FunctionRef<std::string(Job&)> work) {
   std::vector<std::string> outputs(jobs.size());
-  std::atomic<size_t> next = 0;
-  const Interruptible* whole = Interruptible::current();
-  parallel_for(std::ssize(jobs), 1, [&](int64_t, int64_t) {
-    for (size_t i = next++; i < jobs.size(); i = next++) {
-      throw_if_interrupted(whole);
-      outputs[i] = work(jobs[i]);
-    }
-  });
+  run_jobs(std::ssize(jobs), [&](int64_t i) { outputs[i] = work(jobs[i]); });
   return outputs;
 }
 
@@ -162,7 +150,7 @@ gpu::Code generate_gpu_code(std::span<const kernel::Function> functions, std::st
   if (target != gpu.name)
     code.simulated = simulation_of(jobs);
   else
-    code.image = is_amd(gpu) ? hsaco_of(jobs) : assembly_of(jobs);
+    code.image = gpu.is_amd() ? hsaco_of(jobs) : assembly_of(jobs);
   std::ranges::transform(jobs, std::back_inserter(code.kernels), &Job::kernel);
   return code;
 }

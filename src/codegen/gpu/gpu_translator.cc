@@ -206,7 +206,7 @@ llvm::Function& emit_gpu_kernel(llvm::Module& module, const kernel::Function& so
   for (llvm::Instruction& instruction : llvm::make_early_inc_range(llvm::instructions(function))) {
     if (llvm::isa<llvm::PtrToIntInst>(instruction) && instruction.use_empty()) {
       instruction.eraseFromParent();
-    } else if (llvm::isa<llvm::AtomicRMWInst>(instruction) && gpu.vendor == kernel::Gpu::Vendor::Amd) {
+    } else if (llvm::isa<llvm::AtomicRMWInst>(instruction) && gpu.is_amd()) {
       // Or else a sum of floats would be a loop.
       instruction.setMetadata("amdgpu.no.fine.grained.memory", llvm::MDNode::get(context, {}));
     }

@@ -1,5 +1,6 @@
 #include "codegen/gpu/host_thread.h"
 
+#include <llvm/ADT/DepthFirstIterator.h>
 #include <llvm/ADT/PostOrderIterator.h>
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/CFG.h>
@@ -70,7 +71,7 @@ class StepBuilder : Substitutes {
     move_stack_to_frames();
     ir_.SetInsertPoint(size_query);
     ir_.CreateRet(ir_.getInt32(frame_bytes_));
-    return {&step_, frame_bytes_, dispatch_->getNumCases() + 1};
+    return {&step_, frame_bytes_, {llvm::succ_begin(dispatch_), llvm::succ_end(dispatch_)}, is_straight()};
   }
 
  private:
@@ -183,7 +184,7 @@ class StepBuilder : Substitutes {
     for (Value* vector : {c, a, b})
       for (unsigned i = 0; i < llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements(); ++i)
         registers.push_back(ir_.CreateExtractElement(vector, i));
-    wait_for_warp(gpu_.vendor == kernel::Gpu::Vendor::Nvidia ? Wait::Mma : Wait::Mfma,
+    wait_for_warp(gpu_.is_amd() ? Wait::Mfma : Wait::Mma,
                   ir_.getInt32(static_cast<int>(a_type) << 8 | static_cast<int>(b_type)), registers);
     Value* sums = llvm::PoisonValue::get(c->getType());
     for (int i = 0; i < 4; ++i)
@@ -222,10 +223,14 @@ class StepBuilder : Substitutes {
     }
   }
 
+  Value* stop(Wait reason, uint32_t point = 0) {
+    return ir_.getInt32(std::bit_cast<uint32_t>(gpu::Stop{reason, mode_ == HostMode::Strict, point}));
+  }
+
   void end_with(llvm::BasicBlock& block, Wait reason, uint32_t point = 0) {
     block.getTerminator()->eraseFromParent();
     ir_.SetInsertPoint(&block);
-    ir_.CreateRet(ir_.getInt32(std::bit_cast<uint32_t>(gpu::Stop{reason, mode_ == HostMode::Strict, point})));
+    ir_.CreateRet(stop(reason, point));
   }
 
   // Points are numbered in the order of the program.
@@ -242,6 +247,15 @@ class StepBuilder : Substitutes {
       end_with(before, stops_[mark], point);
       mark->eraseFromParent();
     }
+  }
+
+  bool is_straight() {
+    for (uint32_t point = 0; point < dispatch_->getNumSuccessors(); ++point) {
+      const Value* next = point < dispatch_->getNumCases() ? stop(Wait::Barrier, point + 1) : stop(Wait::Finished);
+      for (llvm::BasicBlock* block : llvm::depth_first(dispatch_->getSuccessor(point)))
+        if (llvm::succ_empty(block) && block->getTerminator()->getOperand(0) != next) return false;
+    }
+    return true;
   }
 
   void keep_values_across_stops() {
@@ -302,7 +316,7 @@ HostThread make_host_thread(llvm::Function& function, const gpu::Kernel& kernel,
   step.takeName(&function);
   step.setVisibility(llvm::Function::HiddenVisibility);
   step.setDoesNotThrow();
-  const HostThread thread = StepBuilder(step, ir, kernel, gpu, mode).take_body_of(function);
+  HostThread thread = StepBuilder(step, ir, kernel, gpu, mode).take_body_of(function);
   function.eraseFromParent();
   return thread;
 }

@@ -17,7 +17,9 @@ enum class HostMode : uint8_t {
 struct HostThread {
   llvm::Function* step;  // A gpu::Step.
   int64_t frame_bytes;
-  uint32_t points;  // The start included.
+  std::vector<llvm::BasicBlock*> points;  // Where the step goes on from each, the start included.
+  // Whether the points are barriers, and every thread is sure to pass each of them once, in order.
+  bool is_straight;
 };
 
 // What the kernel's own arrays take of a block's shared memory. Dynamic shared memory starts there.

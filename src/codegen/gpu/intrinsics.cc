@@ -30,7 +30,7 @@ class Meanings {
     if (name == "vote.ballot.sync") return votes(argument(1));
     if (name == "vote.any.sync") return ir_.CreateIsNotNull(votes(argument(1)));
     if (name == "vote.all.sync") return ir_.CreateIsNull(votes(ir_.CreateNot(argument(1))));
-    if (gpu_.vendor != kernel::Gpu::Vendor::Nvidia) return nullptr;
+    if (gpu_.is_amd()) return nullptr;
 
     if (name == "mma.m16n8k16.row.col.f32.f32") return mma(F16, F16);
     if (name == "mma.m16n8k16.row.col.bf16") return mma(BF16, BF16);
@@ -192,7 +192,7 @@ void replace_intrinsics(llvm::Function& function, const kernel::Gpu& gpu, const 
     Value* value = nullptr;
     if (StringRef name = callee->getName(); name.consume_front("llvm.nvvm."))
       value = meanings.of_nvvm(name);
-    else if (name.consume_front("llvm.amdgcn."))
+    else if (name.consume_front("llvm.amdgcn.") && gpu.is_amd())
       value = meanings.of_amdgcn(name);
     if (!value) refuse(callee->getName().str());
     if (value != call) call->replaceAllUsesWith(value);

@@ -10,8 +10,6 @@ using llvm::Value;
 
 constexpr char kAxes[] = "xyz";
 
-bool is_nvidia(const kernel::Gpu& gpu) { return gpu.vendor == kernel::Gpu::Vendor::Nvidia; }
-
 class NvidiaPrimitives : public Primitives {
  public:
   using Primitives::Primitives;
@@ -120,26 +118,26 @@ llvm::CallInst* Primitives::call(const std::string& intrinsic, llvm::ArrayRef<Va
 }
 
 std::unique_ptr<Primitives> make_primitives(const kernel::Gpu& gpu, llvm::IRBuilder<>& ir) {
-  if (is_nvidia(gpu)) return std::make_unique<NvidiaPrimitives>(ir);
+  if (!gpu.is_amd()) return std::make_unique<NvidiaPrimitives>(ir);
   return make_amd_primitives(ir);
 }
 
 std::unique_ptr<Substitutes> make_amd_primitives(llvm::IRBuilder<>& ir) { return std::make_unique<AmdPrimitives>(ir); }
 
 Cpu processor_of(const kernel::Gpu& gpu) {
-  if (!is_nvidia(gpu)) return {"amdgcn-amd-amdhsa", std::string(gpu.name), "", {.gpu = &gpu}};
+  if (gpu.is_amd()) return {"amdgcn-amd-amdhsa", std::string(gpu.name), "", {.gpu = &gpu}};
   // The oldest PTX that has what we use, so that old drivers load it: those of CUDA 12.0, and for fp8 of 12.4.
   return {"nvptx64-nvidia-cuda", std::string(gpu.name), gpu.fp8.empty() ? "+ptx80" : "+ptx84", {.gpu = &gpu}};
 }
 
 llvm::SyncScope::ID device_scope(const kernel::Gpu& gpu, llvm::LLVMContext& context) {
-  return context.getOrInsertSyncScopeID(is_nvidia(gpu) ? "device" : "agent");
+  return context.getOrInsertSyncScopeID(gpu.is_amd() ? "agent" : "device");
 }
 
 void mark_as_kernel(llvm::Function& function, const kernel::Gpu& gpu, const gpu::Extents& threads) {
   function.setDoesNotThrow();
   function.setConvergent();
-  if (is_nvidia(gpu)) {
+  if (!gpu.is_amd()) {
     function.setCallingConv(llvm::CallingConv::PTX_Kernel);
     function.addFnAttr("nvvm.reqntid", fmt::format("{}", fmt::join(threads, ",")));
     return;
@@ -167,7 +165,7 @@ Value* thread_number(llvm::IRBuilder<>& ir, std::array<Value*, 3> coordinates, c
 }
 
 Value* saturate(llvm::IRBuilder<>& ir, Value* value, ElementType type) {
-  const double largest = decode_float(type, encode_float(type, std::numeric_limits<double>::infinity()) - 1);
+  const double largest = largest_finite(type);
   return ir.CreateMinNum(ir.CreateMaxNum(value, llvm::ConstantFP::get(value->getType(), -largest)),
                          llvm::ConstantFP::get(value->getType(), largest));
 }

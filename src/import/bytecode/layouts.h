@@ -1,4 +1,4 @@
-// How VHLO, up to version 1.25, lays out its ops, attributes and types in MLIR bytecode.
+// How the ops, attributes and types of VHLO, up to version 1.25, and those around it are laid out in MLIR bytecode.
 #pragma once
 
 #include <cstdint>
@@ -98,6 +98,13 @@ inline constexpr OpLayout kVhloOps[] = {
     {"triangular_solve_v1", "left_side lower transpose_a unit_diagonal"},
 };
 
+inline constexpr OpLayout kShardyOps[] = {{"sdy.constant", "value"},
+                                          {"sdy.manual_computation", "in_shardings manual_axes out_shardings"},
+                                          {"sdy.mesh", "mesh sym_name"},
+                                          {"sdy.reshard", "sharding"},
+                                          {"sdy.sharding_constraint", "sharding"},
+                                          {"sdy.sharding_group", "group_id"}};
+
 // An attribute that is a number standing for one of some names.
 struct EnumLayout {
   uint64_t code;
@@ -117,13 +124,6 @@ inline constexpr EnumLayout kVhloEnums[] = {
 };
 
 // A type without fields.
-inline constexpr OpLayout kShardyOps[] = {{"sdy.constant", "value"},
-                                          {"sdy.manual_computation", "in_shardings manual_axes out_shardings"},
-                                          {"sdy.mesh", "mesh sym_name"},
-                                          {"sdy.reshard", "sharding"},
-                                          {"sdy.sharding_constraint", "sharding"},
-                                          {"sdy.sharding_group", "group_id"}};
-
 struct ElementLayout {
   uint64_t code;
   ElementType element;

@@ -113,7 +113,7 @@ class Reader {
     if (parts & kHasSuccessors) throw Damaged("an op jumps to another block");
     if (parts & kHasUseListOrders) skip_use_list_orders(cursor, op.results.size());
 
-    if (op.name == "builtin.module") program_.describe(op.attributes);
+    if (op.name == "builtin.module") program_.set_module(op.attributes);
     if (op.name == "sdy.mesh") program_.add_mesh(op.attributes);
     if (parts & kHasRegions) op.name == "func" ? function(cursor, op) : regions(cursor, op);
     return op;
@@ -150,7 +150,7 @@ class Reader {
     regions(cursor, op);
     if (!op.regions.empty()) {
       function_.body = std::move(op.regions[0]);
-      program_.add(op.attributes, std::move(function_));
+      program_.add_function(op.attributes, std::move(function_));
     }
     function_ = std::move(outer);
     numbered_ = std::move(outer_values);

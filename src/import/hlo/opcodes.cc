@@ -46,13 +46,11 @@ constexpr Row kRows[] = {
     {"conditional", "case", "", "true_computation false_computation branch_computations"},
     {"convolution", "",
      "dim_labels feature_group_count batch_group_count window stride=window_strides pad=padding "
-     "lhs_dilate=lhs_dilation "
-     "rhs_dilate=rhs_dilation rhs_reversal=window_reversal"},
+     "lhs_dilate=lhs_dilation rhs_dilate=rhs_dilation rhs_reversal=window_reversal"},
     {"cosh", "chlo.cosh"},
     {"custom-call", "",
      "custom_call_target=call_target_name custom_call_has_side_effect=has_side_effect backend_config "
-     "called_computations "
-     "output_to_operand_aliasing=output_operand_aliases"},
+     "called_computations output_to_operand_aliasing=output_operand_aliases"},
     {"domain", "copy"},
     {"dot", "dot_general",
      "lhs_batch_dims=lhs_batching_dimensions rhs_batch_dims=rhs_batching_dimensions "

@@ -45,8 +45,7 @@ int64_t parse_size(Scanner& scanner) {
 
 source::TypeRef parse_type(Scanner& scanner, Attribute::List& layouts, int depth = 0) {
   const Location location = scanner.location();
-  if (depth > limits::kNesting)
-    throw ResourceExhausted(location, "tuples are nested more than {} deep", limits::kNesting);
+  limits::check_depth(depth, location);
   if (scanner.at("(")) {
     std::vector<source::TypeRef> elements;
     scanner.list("(", ")", [&] { elements.push_back(parse_type(scanner, layouts, depth + 1)); });

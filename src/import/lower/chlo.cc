@@ -110,7 +110,7 @@ Values broadcast_operands(const Site& site) {
   const auto mapping_of = [&](Value value) {
     if (value.rank() < rank && site.attribute("broadcast_dimensions"))
       return site.integers("broadcast_dimensions", value.rank(), 0);
-    return other_dims(rank, sequence(rank - value.rank()));
+    return sequence(rank - value.rank(), rank);
   };
   Dims dims(rank, 1);
   for (const Value value : site.operands()) {

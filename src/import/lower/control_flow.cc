@@ -1,6 +1,7 @@
 // Calls, loops, branches, tuples and tokens.
 #include <algorithm>
 
+#include "graph/analysis.h"
 #include "import/lower/rules.h"
 
 namespace treadle::lower {
@@ -162,11 +163,7 @@ Values map(const Site& site) {
   });
   const Graph& body = *closed.regions[0];
   const Values arguments = concatenated(site.operands(), closed.captures);
-  const auto is_elementwise = [](const Node* node) {
-    return node->is<op::Parameter, op::Constant, op::Elementwise>() && node->types[0].rank() == 0;
-  };
-  if (std::ranges::all_of(body.nodes(), is_elementwise) &&
-      std::ranges::equal(body.parameters(), arguments, {}, &Value::element, &Value::element))
+  if (is_elementwise(body) && std::ranges::equal(body.parameters(), arguments, {}, &Value::element, &Value::element))
     return builder.map(body, arguments);
 
   const int64_t size = product(dims);

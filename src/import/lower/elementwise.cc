@@ -1,5 +1,3 @@
-#include <numbers>
-
 #include <algorithm>
 
 #include "graph/shape_rules.h"
@@ -139,20 +137,6 @@ Values reduce_precision(const Site& site) {
   return {with_precision(ieee, kept_exponent, mantissa_bits).as(x.element())};
 }
 
-// In F64, whose rounding does not show in a narrower type: so a power of two has an exact logarithm.
-Values log2(const Site& site) {
-  const Array x = site.array(0);
-  site.require(is(x.element(), kInexact), "does not accept {}", x.type());
-  const Array wide = is(x.element(), kFloat) ? x.as(F64) : x;
-  return {(log(wide) / std::numbers::ln2).as(x.element())};
-}
-
-Values exp2(const Site& site) {
-  const Array x = site.array(0);
-  site.require(is(x.element(), kInexact), "does not accept {}", x.type());
-  return {call(ScalarOp::Power, 2.0, x)};
-}
-
 Values fma(const Site& site) {
   const ElementType element = site.array(0).element();
   site.require(is(element, kFloat), "does not accept {}", element);
@@ -180,9 +164,7 @@ Rules elementwise_rules() {
       {"clamp", 3, clamp},
       {"compare", 2, compare},
       {"convert", 1, [](const Site& site) { return Values{site.array(0).as(site.declared().element)}; }},
-      {"exp2", 1, exp2},
       {"fma", 3, fma},
-      {"log2", 1, log2},
       {"reduce_precision", 1, reduce_precision},
       {"select", 3, select_elements},
   };

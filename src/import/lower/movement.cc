@@ -18,7 +18,7 @@ Dims known(const Site& site, size_t operand) { return site.known(site.operand(op
 Values broadcast(const Site& site) {
   const Dims sizes = site.integers("broadcast_sizes");
   const Dims dims = joined(sizes, site.operand(0).dims());
-  return add(site, op::Broadcast{dims, other_dims(std::ssize(dims), sequence(std::ssize(sizes)))});
+  return add(site, op::Broadcast{dims, sequence(std::ssize(sizes), std::ssize(dims))});
 }
 
 Values broadcast_in_dim(const Site& site, Dims dims) {

@@ -38,7 +38,7 @@ op::WindowShape window_of(const Site& site) {
 // The operands end with the window's sizes, strides, base dilations, dilations and padding.
 Values dynamic_reduce_window(const Site& site) {
   constexpr size_t kWindowOperands = 5;
-  site.operand(kWindowOperands + 1);
+  site.require(site.operands().size() >= kWindowOperands + 2, "needs an array, an initial value and a window");
   const Values operands(site.operands().begin(), site.operands().end() - kWindowOperands);
   const auto known = [&](size_t i) { return site.known(site.operand(operands.size() + i)); };
   op::WindowShape window{.size = known(0), .stride = known(1), .base_dilation = known(2), .dilation = known(3)};
@@ -113,7 +113,7 @@ int64_t known_count(const Site& site) {
 
 // Exact, which any recall target allows. The operands are N arrays, N initial values and perhaps the count.
 Values approximate_top_k(const Site& site, bool is_dynamic) {
-  site.operand(1);
+  site.require(site.operands().size() >= 2, "needs an array and an initial value");
   const Values arrays(site.operands().begin(), site.operands().begin() + std::ssize(site.operands()) / 2);
   const int64_t dim = site.with({}, site.attribute("mhlo.backend_config")).dim("reduction_dim", arrays[0]);
   site.require(site.declared().rank() == arrays[0].rank(), "changes the rank of {}", arrays[0].type());

@@ -10,7 +10,7 @@ namespace treadle::lower {
 constexpr int kVariadic = -1;
 
 struct Rule {
-  std::string name;
+  std::string name;  // For a custom call that we expand ourselves, "@" and its target.
   int arity;
   std::function<Values(const Site&)> lower;
 };
@@ -30,7 +30,6 @@ Rules sharding_rules();
 Rules random_rules();
 Rules chlo_rules();
 Rules halo_rules();
-// A custom call that we expand ourselves has a rule named "@" and its target.
 Rules custom_call_rules();
 
 // What several families share.

@@ -2,6 +2,7 @@
 
 #include <llvm/Support/SourceMgr.h>
 #include <mlir/AsmParser/AsmParser.h>
+#include <mlir/IR/Builders.h>
 #include <mlir/IR/DialectImplementation.h>
 
 #include <mutex>
@@ -39,6 +40,7 @@ class Context {
   Context() {
     static std::once_flag handled;
     std::call_once(handled, llvm::install_fatal_error_handler, on_fatal_error, nullptr);
+    mlir_.disableMultithreading();  // Without this, types and attributes still go through locks and per-thread caches.
     mlir::DialectRegistry registry;
     add_upstream_dialects(registry);
     mlir_.appendDialectRegistry(registry);
@@ -69,7 +71,6 @@ class Context {
   std::string error_message() const { return first_error_ ? first_error_->second : "malformed data"; }
 
  private:
-  // Under a lock, which ThreadSanitizer sees even where this file is not instrumented.
   static std::unique_ptr<Context> exchange_spare(std::unique_ptr<Context> context) {
     static ForkSafeMutex mutex;
     static Context* spare = nullptr;

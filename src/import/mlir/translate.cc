@@ -47,7 +47,7 @@ class Translator {
     source::Program program;
     mlir::Block* body = &top;
     while (mlir::Operation* module = only_module(*body)) {
-      program.describe(attributes_of(*module));
+      program.set_module(attributes_of(*module));
       body = &module->getRegion(0).front();
     }
     kernels.collect(*body);
@@ -90,7 +90,7 @@ class Translator {
     const Attribute attributes = attributes_of(op);
     function_ = {.location = location_};
     function_.body = block(op.getRegion(0));
-    program.add(attributes, std::move(function_));
+    program.add_function(attributes, std::move(function_));
   }
 
   source::Block block(mlir::Region& region) {
@@ -115,7 +115,7 @@ class Translator {
     location_ = translated.location;
     translated.operands = use(op.getOperands());
     translated.attributes = attributes_of(op);
-    if (Attribute::Dictionary code = kernels_->describe(op, location_); !code.empty()) {
+    if (Attribute::Dictionary code = kernels_->code_of(op, location_); !code.empty()) {
       llvm::append_range(code, *translated.attributes.as<Attribute::Dictionary>());
       translated.attributes = Attribute(std::move(code));
     }

@@ -95,7 +95,7 @@ void KernelSources::collect(mlir::Block& module) {
   }
 }
 
-Attribute::Dictionary KernelSources::describe(mlir::Operation& op, const Location& location) {
+Attribute::Dictionary KernelSources::code_of(mlir::Operation& op, const Location& location) {
   if (calls_llvm_code(op)) {
     const std::string name = callee_of(op, location).getRootReference().str();
     return {{"source", bitcode_[name]}, {"name", Attribute(name)}};

@@ -18,7 +18,7 @@ class KernelSources {
   // Whether the op is a function that they need, and so no part of the program's graph.
   bool has_taken(mlir::Operation& op) const { return taken_.contains(&op); }
   // For a call of a kernel, the attributes "source" and "name" (support/user_kernel.h). None for any other op.
-  source::Attribute::Dictionary describe(mlir::Operation& op, const Location& location);
+  source::Attribute::Dictionary code_of(mlir::Operation& op, const Location& location);
 
  private:
   std::map<std::string, source::Attribute, std::less<>> triton_modules_, bitcode_;

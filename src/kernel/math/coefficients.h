@@ -100,6 +100,10 @@ inline constexpr Constants kHalfPi{{1.5707963705062866, -4.371138828673793e-08, 
 inline constexpr Constants kTwoThirds{{0.6666666865348816, -1.9868215517249155e-08},
                                       {0.6666666666666666, 3.700743415417188e-17}};
 
+// A sum.
+inline constexpr Constants kLog2e{{1.4426950216293335, 1.925963033500011e-08},
+                                  {1.4426950408889634, 2.0355273740931033e-17}};
+
 // 2 / pi in base 2^24, starting with its whole part.
 inline constexpr int kTwoOverPiDigits[] = {
     0x000000, 0xa2f983, 0x6e4e44, 0x1529fc, 0x2757d1, 0xf534dd, 0xc0db62, 0x95993c, 0x439041, 0xfe5163, 0xabdebb,

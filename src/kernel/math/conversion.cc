@@ -63,7 +63,7 @@ Value encode_power_of_two(Value value) {
 // The instruction saturates, where StableHLO overflows to infinity or NaN.
 Value encode_native_fp8(Value value, const ElementInfo& format) {
   const uint64_t overflow = encode_float(format.type, kInfinity);
-  const double largest = decode_float(format.type, overflow - 1);
+  const double largest = largest_finite(format.type);
   const double tie = largest + (largest - decode_float(format.type, overflow - 2)) / 2;
   const Value fits = encode_float(format.type, tie) == overflow ? abs(value) < tie : abs(value) <= tie;
   const Value bits = bitcast(value, U32);

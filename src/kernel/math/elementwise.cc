@@ -148,8 +148,10 @@ Value on_floats(ScalarOp function, const Values& operands, bool strict) {
     case Rsqrt: return 1 / apply(Op::Sqrt, a);
     case Cbrt: return math::cbrt(a);
     case Exp: return math::exp(a);
+    case Exp2: return math::exp2(a);
     case Expm1: return math::expm1(a);
     case Log: return math::log(a, strict);
+    case Log2: return math::log2(a, strict);
     case Log1p: return math::log1p(a);
     case Logistic: return math::logistic(a);
     case Sin: return math::sin(a);

@@ -50,11 +50,16 @@ Value scaled(Value excess, Value n) {
   return mad(excess, first, first) * second;
 }
 
-// log(2^exponent * (1 + f)), as 2 atanh(s) where s = f / (2 + f), so that 2 s = f - s f.
+// log(1 + f) - f + `addend`, from 2 atanh(s) where s = f / (2 + f), so that 2 s = f - s f.
+Value log_tail(Value f, Value addend) {
+  const Value s = f / (f + 2);
+  return mad(s, mad(s * s, polynomial(s * s, kLog), -f), addend);
+}
+
+// log(2^exponent * (1 + f))
 Value reduced_log(Value f, Value exponent) {
   const Value n = small_integer_to_float(exponent);
-  const Value s = f / (f + 2);
-  const Value tail = mad(s, mad(s * s, polynomial(s * s, kLog), -f), n * kLn2.of(f)[1]);
+  const Value tail = log_tail(f, n * kLn2.of(f)[1]);
   return mad(n, kLn2.of(f)[0], f) + tail;
 }
 
@@ -144,6 +149,14 @@ Value erf(Value x) {
 Value log(Value x, bool strict) {
   const auto [mantissa, exponent] = decompose(x, strict);
   return with_log_limits(x, reduced_log(mantissa - 1, exponent));
+}
+
+Value log2(Value x, bool strict) {
+  const auto [mantissa, exponent] = decompose(x, strict);
+  const std::span<const double> log2e = kLog2e.of(x);
+  const Value f = mantissa - 1;
+  const Value tail = log_tail(f, f * (log2e[1] / log2e[0])) * log2e[0];
+  return with_log_limits(x, residual(f, like(x, log2e[0]), tail) + small_integer_to_float(exponent));
 }
 
 // 1 + x gives only the exponent; the mantissa comes from x itself, as x / 2^n + (1 / 2^n - 1).

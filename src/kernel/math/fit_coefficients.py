@@ -135,6 +135,7 @@ def main() -> None:
             [parts(mp.ln2, [form.precision - form.exponent_bits, form.precision]) for form in FORMATS])  # fmt: skip
     declare("kHalfPi", "A sum", [parts(mp.pi / 2, [form.precision] * 3) for form in FORMATS])
     declare("kTwoThirds", "A sum", [parts(mp.mpf(2) / 3, [form.precision] * 2) for form in FORMATS])
+    declare("kLog2e", "A sum", [parts(1 / mp.ln2, [form.precision] * 2) for form in FORMATS])
     with mp.workprec(1400):
         digits = [int(mp.ldexp(2 / mp.pi, 24 * i)) % 2**24 for i in range(52)]
     print("\n// 2 / pi in base 2^24, starting with its whole part.")

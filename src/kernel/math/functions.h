@@ -14,6 +14,7 @@ Value logistic(Value x);
 Value tanh(Value x);
 Value erf(Value x);
 Value log(Value x, bool strict);
+Value log2(Value x, bool strict);
 Value log1p(Value x);
 Value pow(Value x, Value y, bool strict);
 

@@ -23,14 +23,6 @@ Value truth(const Call& call, Value holds) { return select(holds, like(call.x, 1
 // Beyond this, 1 vanishes beside x.
 double huge(Value x) { return std::ldexp(1.0, mantissa_bits(x) + 2); }
 
-// Exact at powers of two.
-Value log2(const Call& call) {
-  const Value is_usual = (call.x > 0) & (call.x < kInfinity);
-  const auto [mantissa, exponent] = decompose(call.x, call.strict);
-  return mad(log(select(is_usual, mantissa, call.x), false), std::numbers::log2e,
-             select(is_usual, small_integer_to_float(exponent), 0));
-}
-
 // exp(a) / 2, which is finite a little beyond where exp(a) is.
 Value half_exp(Value a) { return (0.5 * exp(0.5 * a)) * exp(0.5 * a); }
 
@@ -92,7 +84,7 @@ constexpr Entry kLibrary[] = {
     {"erf", 1, same_as<ScalarOp::Erf>},
     {"exp", 1, same_as<ScalarOp::Exp>},
     {"exp10", 1, [](C c) { return pow(like(c.x, 10), c.x, c.strict); }},
-    {"exp2", 1, [](C c) { return exp2(c.x); }},
+    {"exp2", 1, same_as<ScalarOp::Exp2>},
     {"expm1", 1, same_as<ScalarOp::Expm1>},
     {"fabs", 1, same_as<ScalarOp::Abs>},
     {"fdim", 2, [](C c) { return select(c.x <= c.y, 0, c.x - c.y); }},
@@ -112,7 +104,9 @@ constexpr Entry kLibrary[] = {
     {"log", 1, same_as<ScalarOp::Log>},
     {"log10", 1, [](C c) { return log(c.x, c.strict) * std::numbers::log10e; }},
     {"log1p", 1, same_as<ScalarOp::Log1p>},
-    {"log2", 1, log2},
+    {"log2", 1, same_as<ScalarOp::Log2>},
+    {"lrint", 1, same_as<ScalarOp::RoundToEven>},
+    {"lround", 1, same_as<ScalarOp::RoundAwayFromZero>},
     {"nearbyint", 1, same_as<ScalarOp::RoundToEven>},
     {"pow", 2, same_as<ScalarOp::Power>},
     {"powi", 2, same_as<ScalarOp::Power>},

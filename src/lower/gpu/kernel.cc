@@ -51,7 +51,7 @@ void GpuKernel::bind(std::span<const int> variables, const Dims& extents, kernel
 
 void GpuKernel::launch(std::string_view name, int64_t blocks) {
   // AMD counts a grid's threads in 32 bits, and NVIDIA its blocks in 31.
-  const int64_t most = gpu().vendor == kernel::Gpu::Vendor::Amd ? UINT32_MAX / threads_ : INT32_MAX;
+  const int64_t most = gpu().is_amd() ? UINT32_MAX / threads_ : INT32_MAX;
   if (blocks > most)
     throw ResourceExhausted("a {} needs {} blocks of {} threads, and {} can launch {}", name, blocks, threads_,
                             gpu().name, most);

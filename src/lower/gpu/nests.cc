@@ -15,7 +15,7 @@ class NestKernel {
         builder_(kernel.builder),
         teams_(grid.threads / grid.team),
         team_(kernel, grid.team, grid.team_is_inner ? 1 : teams_),
-        points_(unrolled_points(grid.axes, grid.unrolled, grid.domain_at, variables_of(grid))),
+        points_(unrolled_points(grid.axes, grid.unrolled, grid.domain_at, variables_along(grid.axes))),
         count_(product(grid.extents(grid.across))),
         length_(product(grid.extents(grid.along))) {}
 
@@ -103,13 +103,6 @@ class NestKernel {
 };
 
 }  // namespace
-
-Point variables_of(const Grid& grid) {
-  Point variables;
-  for (const Axis& axis : grid.axes)
-    variables.push_back(Index::variable(static_cast<int>(variables.size()), {0, axis.extent - 1}));
-  return variables;
-}
 
 void add_nest(const Step& step, CommandList& list) {
   if (product(step.nest.domain) == 0) return;

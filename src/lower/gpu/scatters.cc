@@ -13,7 +13,7 @@ KeyArray list_targets(const Output& output, const Grid& grid, CommandList& list)
   const KeyArray keys{list.workspace(count * byte_width(element)), element};
 
   Source target = effect_of(output, visited_point(output, grid.domain_at)).target;
-  Point window_start = variables_of(grid);
+  Point window_start = variables_along(grid.axes);
   for (int a : grid.across) {
     window_start[a] = 0;
     std::erase_if(target.when, [&](const Bound& bound) { return (bound.index.variables() & only(a)) != 0; });

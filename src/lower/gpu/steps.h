@@ -26,7 +26,4 @@ struct SortedKeys {
 // Sorts each row stably, the first key being the most significant, into the workspace.
 SortedKeys sort_rows(const std::vector<KeyArray>& keys, int64_t rows, int64_t length, CommandList& list);
 
-// Variable a, over the whole of axis a, for each.
-Point variables_of(const Grid& grid);
-
 }  // namespace treadle

@@ -38,8 +38,6 @@ Point place_axes(const MatrixAxes& axes, std::initializer_list<std::pair<Dims, I
   return point;
 }
 
-Index position_at(const View& view, const Point& point) { return substitute({view.position}, point)[0]; }
-
 Index with_variable(const Index& index, int variable, const Index& value) {
   return substitute(index, [&](const Atom& atom) {
     return atom.kind == Atom::Kind::Variable && atom.number == variable ? std::optional(value) : std::nullopt;
@@ -106,9 +104,9 @@ class SweepKernel {
                 int64_t depth) {
     const auto stride = [&](Variable variable) {
       Point origin(Spare);
-      const Index first = substitute({position}, origin)[0];
+      const Index first = substitute(position, origin);
       origin[variable] = 1;
-      const int64_t distance = std::abs((substitute({position}, origin)[0] - first).constant());
+      const int64_t distance = std::abs((substitute(position, origin) - first).constant());
       return distance == 0 ? INT64_MAX : distance;
     };
     Factor factor{stored.element(), depth, stride(across) < stride(along)};
@@ -136,8 +134,8 @@ class SweepKernel {
       const Point point = place_axes(
           axes, {{joined(axes.batch, axes.rows), row}, {axes.columns, column()}, {axes.depth, variable(Inner, depth)}});
       const bool has_lines = (side == 1) == sweep_.sums_rows;
-      return factor(product.views[side].stored, position_at(product.views[side], point), has_lines ? Line : Place,
-                    has_lines ? line_stretch_ : place_stretch_, Inner, depth);
+      return factor(product.views[side].stored, substitute(product.views[side].position, point),
+                    has_lines ? Line : Place, has_lines ? line_stretch_ : place_stretch_, Inner, depth);
     };
     std::array factors{factor_at(0, first_row() + row()), factor_at(1, first_row())};
     if (sweep_.sums_rows) std::swap(factors[0], factors[1]);
@@ -296,13 +294,13 @@ class SweepKernel {
 
   Factor contraction_rhs() {
     const View& rhs = sweep_.contraction->views[1];
-    return factor(rhs.stored, position_at(rhs, contraction_point(0, variable(Place, places_))), Inner, inner_stretch_,
-                  Place, places_);
+    return factor(rhs.stored, substitute(rhs.position, contraction_point(0, variable(Place, places_))), Inner,
+                  inner_stretch_, Place, places_);
   }
 
   void store_contraction() {
     const View& target = sweep_.contraction->target;
-    const Index position = position_at(target, contraction_point(variable(Line, lines_), 0));
+    const Index position = substitute(target.position, contraction_point(variable(Line, lines_), 0));
     for (int i = 0; i < reader_->row_count(); ++i) {
       for (int j = 0; j < reader_->column_count(); ++j) {
         const kernel::Value has_line = move_to(Line, line_stretch_, reader_->row(i));

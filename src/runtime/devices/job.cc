@@ -23,6 +23,8 @@ constexpr auto kServingInterval = 10ms, kAskingInterval = 100ms;
 // The last message of a peer that has ended may still be on its way.
 constexpr auto kTimeInFlight = 1s;
 constexpr int kDefaultPatienceSeconds = 30;
+// Whoever asks after an older one hears that it has ended, but not why.
+constexpr size_t kRememberedFailures = 4096;
 
 std::atomic<Job*> joined{nullptr};
 
@@ -121,7 +123,8 @@ Job::RunName Job::begin_run(uint64_t program, std::span<const int64_t> devices) 
 
 void Job::end_part(const Part& part, const std::optional<std::string>& failure) {
   const std::scoped_lock lock(mutex_);
-  if (running_.erase(part) > 0 && failure) failures_.emplace(part, *failure);
+  if (running_.erase(part) > 0 && failure) failures_.emplace_back(part, *failure);
+  if (failures_.size() > kRememberedFailures) failures_.pop_front();
 }
 
 void Job::end_run(const RunName& run) {
@@ -183,7 +186,8 @@ void Job::handle(const Note& note) {
   }
   Note answer{Busy, rank(), note.part};
   const RunName& run = note.part.run;
-  if (const auto failure = failures_.find(note.part); failure != failures_.end()) {
+  if (const auto failure = std::ranges::find(failures_, note.part, &std::pair<Part, std::string>::first);
+      failure != failures_.end()) {
     answer.kind = Failed;
     failure->second.copy(answer.reason, sizeof answer.reason - 1);
   } else if (!running_.contains(note.part) && run.count != UINT64_MAX) {

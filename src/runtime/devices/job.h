@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <deque>
 #include <list>
 #include <map>
 #include <mutex>
@@ -110,7 +111,7 @@ class Job {
   std::mutex mutex_;
   std::map<uint64_t, uint64_t> runs_begun_;  // By program.
   std::set<Part> running_;
-  std::map<Part, std::string> failures_;
+  std::deque<std::pair<Part, std::string>> failures_;  // The latest.
   std::map<Part, Inquiry> inquiries_;
   std::set<int> silent_ranks_;
   std::list<Outgoing> outgoing_;

@@ -80,8 +80,8 @@ class TeamExecutable final : public Executable {
 };
 
 // What the threads of one run share. Those that end last may outlive the run.
-struct Gathering {
-  explicit Gathering(int64_t devices) : running(devices) {}
+struct SharedOutcome {
+  explicit SharedOutcome(int64_t devices) : running(devices) {}
 
   std::atomic<int64_t> running;
   std::atomic<bool> has_failed{false};
@@ -120,12 +120,12 @@ std::unique_ptr<Transport> Team::connect(const Signature& program) const {
 void Team::run(Transport& transport, const CallContext& context, Work work) const {
   static TaskQueue threads("treadle-device", TaskQueue::kThreadForEachTask);
   const auto count = static_cast<int>(local_.size());
-  const auto gathering = std::make_shared<Gathering>(count);
+  const auto outcome = std::make_shared<SharedOutcome>(count);
   // Another device's failure may be just the echo of this one, so it is kept before they hear of it.
-  const auto finish = [this, &transport, gathering](int i, const std::exception_ptr& failure) {
-    if (failure && !gathering->has_failed.exchange(true)) gathering->failure = failure;
+  const auto finish = [this, &transport, outcome](int i, const std::exception_ptr& failure) {
+    if (failure && !outcome->has_failed.exchange(true)) outcome->failure = failure;
     transport.finish(local_[i], failure);
-    if (--gathering->running == 0) gathering->done.finish();
+    if (--outcome->running == 0) outcome->done.finish();
   };
   const auto run_device = [this, &transport, &context, finish, work, count](int i) {
     std::exception_ptr failure;
@@ -150,9 +150,8 @@ void Team::run(Transport& transport, const CallContext& context, Work work) cons
   }
   if (count == 0) return;
   run_device(0);
-  if (!spin_until([&] { return gathering->done.is_ready(); }, kSpinTime, count > thread_count()))
-    gathering->done.wait();
-  if (gathering->failure) std::rethrow_exception(gathering->failure);
+  if (!spin_until([&] { return outcome->done.is_ready(); }, kSpinTime, count > thread_count())) outcome->done.wait();
+  if (outcome->failure) std::rethrow_exception(outcome->failure);
 }
 
 std::unique_ptr<Executable> on_team(const Executable& program, const Team& team) {

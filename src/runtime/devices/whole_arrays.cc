@@ -2,8 +2,10 @@
 
 #include <cstring>
 
+#include "runtime/device.h"
 #include "runtime/devices/team.h"
 #include "runtime/memory.h"
+#include "runtime/memory_check.h"
 #include "runtime/prepared_run.h"
 
 namespace treadle {
@@ -44,6 +46,26 @@ Tensor block_of(const Tensor& whole, const ShardedType& type, int64_t device) {
     std::memcpy(block.data() + in_block * width, whole.data() + in_whole * width, length * width);
   });
   return block;
+}
+
+// What a device gets of each argument. If the program's arguments are not parts of a whole, it gets them all.
+std::vector<Tensor> blocks_of(const Signature& program, std::span<const Tensor> arguments, int64_t device) {
+  const std::vector<ShardedType>& types = program.placement.arguments;
+  check_arguments(on_whole_arrays(program), arguments);
+  std::vector<Tensor> blocks(arguments.begin(), arguments.end());
+  for (size_t k = 0; k < types.size(); ++k) blocks[k] = block_of(arguments[k], types[k], device);
+  return blocks;
+}
+
+// The local devices run at the same time, so it is not enough that each has room.
+void require_memory_for_all(const Executable& program, const Team& team) {
+  const Signature& one = program.signature();
+  Signature all = on_team(program, team)->signature();
+  const bool shares_memory_with_blocks = program.device().is_cpu();
+  for (size_t k = 0; shares_memory_with_blocks && k < one.placement.arguments.size(); ++k)
+    if (!one.placement.arguments[k].sharding.is_replicated())
+      all.temp_bytes += one.arguments[k].bytes() * std::ssize(team.local());
+  require_memory(all, program.device());
 }
 
 // Of the devices that hold the same block, only one.
@@ -104,18 +126,11 @@ Signature on_whole_arrays(const Signature& program) {
   return whole;
 }
 
-std::vector<Tensor> blocks_of(const Signature& program, std::span<const Tensor> arguments, int64_t device) {
-  const std::vector<ShardedType>& types = program.placement.arguments;
-  check_arguments(on_whole_arrays(program), arguments);
-  std::vector<Tensor> blocks(arguments.begin(), arguments.end());
-  for (size_t k = 0; k < types.size(); ++k) blocks[k] = block_of(arguments[k], types[k], device);
-  return blocks;
-}
-
 std::vector<Tensor> run_on_devices(const Executable& program, std::span<const Tensor> arguments) {
   const Signature& signature = program.signature();
   if (signature.placement.devices == 1) return run(program, arguments);
   const Team team = Team::in_launched_processes(signature.placement.devices);
+  require_memory_for_all(program, team);
   std::vector<std::vector<Tensor>> results(team.local().size());
   team.run(*team.connect(signature), {}, [&](size_t i, const CallContext& context) {
     results[i] = run(program, blocks_of(signature, arguments, context.device_number), context);
@@ -127,6 +142,7 @@ std::vector<double> time_on_devices(const Executable& program, std::span<const T
   const Signature& signature = program.signature();
   if (signature.placement.devices == 1) return PreparedRun(program, arguments).time();
   const Team team = Team::in_this_process(signature.placement.devices);
+  require_memory_for_all(program, team);
   std::vector<Tensor> blocks;
   for (const int64_t device : team.local())
     std::ranges::move(blocks_of(signature, arguments, device), std::back_inserter(blocks));

@@ -8,9 +8,6 @@ namespace treadle {
 // The name, and the types that the host sees.
 Signature on_whole_arrays(const Signature& program);
 
-// What a device gets of each argument. If the program's arguments are not parts of a whole, it gets them all.
-std::vector<Tensor> blocks_of(const Signature& program, std::span<const Tensor> arguments, int64_t device);
-
 // Runs on Team::in_launched_processes, and puts the results together in the process of device 0; the others get none.
 // Results that are not parts of a whole are those of device 0.
 std::vector<Tensor> run_on_devices(const Executable& program, std::span<const Tensor> arguments);

@@ -12,6 +12,8 @@ namespace treadle::gemm {
 namespace {
 
 constexpr int64_t kFirstLevelCache = 32 << 10;
+// Not the machine's own size, since it decides the order of the operands, and so of the sums.
+constexpr int64_t kCachedLhs = 1 << 20;
 constexpr int64_t kRowBlock = 16 * kTileRows;  // Also a whole number of vectors.
 constexpr int64_t kMaxColumnBlock = 4096;
 constexpr int64_t kTileDepth = 512;
@@ -23,7 +25,7 @@ constexpr int64_t kWantedTasks = 16;
 // A task shorter than this does not repay the hand-over to another thread.
 constexpr double kMinTaskCycles = 12'000;
 // The share of one task by which the threads are expected to finish apart.
-constexpr double kImbalance = 0.2;
+constexpr double kImbalance = 0.1;
 
 // The loops of a contraction with its operands in one of the two orders.
 Plan oriented(Contraction contraction, bool swapped) {
@@ -108,9 +110,12 @@ class Planner {
       plan_.lhs_access = is_in_pairs ? LhsAccess::InPlace : LhsAccess::PackedByRow;
       return;
     }
-    // Read in place, an lhs whose depth is far apart would take a cache line, and often a page, for each element.
-    const bool depth_is_dense = std::abs(depth.innermost().lhs_stride) * byte_width(plan_.lhs) <= 2 * kCacheLine;
-    if (plan_.lhs == result_ && (depth_is_dense || columns.size() <= tile_.columns)) {
+    // Read in place, an lhs whose depth is far apart takes a cache line, and often a page, for each element. That still
+    // beats packing if one tile uses the element, and the lines stay cached for the next rows.
+    const int64_t step = std::abs(depth.innermost().lhs_stride) * byte_width(plan_.lhs);
+    const bool is_read_once =
+        columns.size() <= tile_.columns && std::min(depth.size(), kTileDepth) * step <= kCachedLhs;
+    if (plan_.lhs == result_ && (step <= 2 * kCacheLine || is_read_once)) {
       plan_.lhs_access = LhsAccess::InPlace;
     } else {
       plan_.lhs_access = depth.contiguous_steps(kLhs) >= rows.contiguous_steps(kLhs) ? LhsAccess::PackedByRow
@@ -138,20 +143,27 @@ class Planner {
     return other.contiguous_steps(array) >= tile_.lanes ? 8.0 / tile_.lanes : 1.5;
   }
 
+  // Per element of the lhs, which each block of columns reads.
+  double lhs_cycles(int64_t columns) const {
+    const double passes = ceil_div(columns, plan_.column_block);
+    if (plan_.lhs_access == LhsAccess::PackedByRow) return passes * pack_cycles(plan_.depth, plan_.rows, kLhs);
+    // A block of rows is too short a run for the hardware to prefetch.
+    if (plan_.lhs_access == LhsAccess::PackedByDepth) return passes * 2 * pack_cycles(plan_.rows, plan_.depth, kLhs);
+    const bool is_fetched_again = std::min(columns, plan_.column_block) < plan_.columns.size() &&
+                                  plan_.rows.size() * plan_.depth.size() * byte_width(plan_.lhs) > kCachedLhs;
+    return passes * (is_fetched_again ? 6.0 : 1.0) / tile_.lanes;
+  }
+
   double task_cycles(int64_t row_count, int64_t column_count, int64_t depth_count) const {
     const auto& [rows, columns, depth] = std::tuple<double, double, double>(row_count, column_count, depth_count);
     const double rhs_packing = depth * columns * pack_cycles(plan_.columns, plan_.depth, kRhs);
     if (plan_.method == Method::Dots) return rows * columns * (1.5 * depth / tile_.lanes + 8) + depth * columns;
 
     const double vectors = ceil_div(column_count, tile_.lanes);
-    const double lhs_reading = plan_.lhs_access == LhsAccess::InPlace ? 1.0 / tile_.lanes
-                               : plan_.lhs_access == LhsAccess::PackedByRow
-                                   ? pack_cycles(plan_.depth, plan_.rows, kLhs)
-                                   : pack_cycles(plan_.rows, plan_.depth, kLhs);
     const bool stores_vectors = plan_.columns.contiguous_steps(kResult) >= std::min(tile_.lanes, column_count);
     const double storing = rows * (stores_vectors ? 2 * vectors : 2 * columns) * std::ceil(depth / plan_.depth_block);
     return rows * vectors * depth / static_cast<double>(plan_.group) + rhs_packing + storing +
-           rows * depth * lhs_reading * std::ceil(columns / plan_.column_block);
+           rows * depth * lhs_cycles(column_count);
   }
 
   void split_depth() {

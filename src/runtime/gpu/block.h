@@ -58,20 +58,17 @@ using Step = uint32_t (*)(Block* block, uint32_t point, int32_t x, int32_t y, in
 // In place of a point: asks for the size of the frames.
 inline constexpr uint32_t kFrameBytes = ~0U;
 
-// Runs all threads on from `point`, and stores their stops unless the kernel has no other point than its start. If the
-// kernel joins blocks, it does so for `count` blocks along x.
+// If the kernel has a step: runs all threads on from `point`, and stores their stops. Otherwise it runs `count` blocks
+// along x from start to end.
 using Sweep = void (*)(const Block* block, uint32_t point, int32_t count);
 
 // A user's kernel that has been compiled for the CPU.
 struct SweptKernel {
   Sweep sweep;
-  Step step;  // For threads that have gone different ways. Null if they never stop.
+  Step step;  // For threads that have gone different ways. Null if they cannot.
   const char* name;
   Extents threads, blocks;
   int64_t parameters, shared_bytes, frame_bytes;
-
-  // Threads that share nothing can run row by row across blocks, which is the order of memory.
-  bool joins_blocks() const { return step == nullptr && shared_bytes == 0; }
 };
 
 // Runs the blocks [begin, end), unless told to stop. Throws RunFailed if threads wait for each other in vain.
@@ -79,11 +76,3 @@ void sweep_blocks(const SweptKernel& swept, void* const* buffers, int64_t begin,
                   const std::atomic<int32_t>& stop);
 
 }  // namespace treadle::gpu
-
-namespace treadle::abi {
-
-// One more routine for generated code: gpu::sweep_blocks.
-void sweep(Run* run, const gpu::SweptKernel* kernel, void* const* buffers, int64_t begin, int64_t end);
-inline constexpr const char* kSweep = "treadle_sweep";
-
-}  // namespace treadle::abi

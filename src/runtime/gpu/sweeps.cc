@@ -52,8 +52,7 @@ void sweep_blocks(const SweptKernel& swept, void* const* buffers, int64_t begin,
   HostBlock block(kernel, kWarp, parameters, swept.frame_bytes);
   for (int64_t index = begin; index < end && stop.load(std::memory_order_relaxed) == 0;) {
     block.move_to(index, swept.blocks);
-    const int64_t count =
-        swept.joins_blocks() ? std::min({end - index, swept.blocks[0] - block.position[0], kMostJoined}) : 1;
+    const int64_t count = swept.step ? 1 : std::min({end - index, swept.blocks[0] - block.position[0], kMostJoined});
     if (swept.step)
       run_block(block, swept);
     else

@@ -280,8 +280,7 @@ Request read_request(const CallSite& site) {
     const bool inverse = site.integer("inverse") != 0;
     const Request request{inverse ? site.results[0] : site.operands[0], site.integer("rank"), inverse};
     const ElementType part = real_type(request.signal.element);
-    if ((part == ElementType::F32 || part == ElementType::F64) && request.rank >= 1 &&
-        request.rank <= request.signal.rank()) {
+    if (is_native_float(part) && request.rank >= 1 && request.rank <= request.signal.rank()) {
       TensorType spectrum = request.signal.with(complex_type(part));
       if (request.signal.element == part && spectrum.dims.back() > 0)
         spectrum.dims.back() = spectrum.dims.back() / 2 + 1;

@@ -183,7 +183,7 @@ Problem describe(const CallSite& site) {
   };
   require(site.operands.size() == (algorithm == Algorithm::TriangularSolve ? 2 : 1));
   const TensorType& x = site.operands.back();
-  require(x.rank() >= 2 && x.size() > 0 && (x.element == ElementType::F32 || x.element == ElementType::F64));
+  require(x.rank() >= 2 && x.size() > 0 && is_native_float(x.element));
   const Dims batch(x.dims.begin(), x.dims.end() - 2);
   const auto option_is = [&](std::string_view name, char letter) { return site.integer(name) == letter; };
 

@@ -25,6 +25,8 @@ struct Sources {
 };
 
 Sources sources_of(const Node& node, const Point& at);
+// Whether each element is one of the first operand, under no condition and at no cost.
+bool only_renames_positions(const Node& node);
 
 // Where element `at` of an update goes.
 Point update_position(const Node& update, const Point& at, Sources& sources);

@@ -1,4 +1,4 @@
-#include "plan/sources.h"
+#include "graph/sources.h"
 
 #include "graph/analysis.h"
 #include "support/interrupt.h"
@@ -169,18 +169,18 @@ Sources sources_of(const Node& node, const Point& at) {
   return sources;
 }
 
+bool only_renames_positions(const Node& node) {
+  return node.is<op::Broadcast, op::Reshape, op::Transpose, op::Slice, op::Reverse, op::Shift, op::Windows,
+                 op::DynamicSlice>();
+}
+
 Point update_position(const Node& update, const Point& at, Sources& sources) {
   return at + dynamic_start(update, update.operands[1].dims(), sources);
 }
 
 Source scatter_position(const Node& scatter, const Point& at, Sources& sources) {
-  const op::IndexingDims& indexing = scatter.as<op::Scatter>()->indexing;
-  const Value array = scatter.operands[0];
-  const Dims window_dims = other_dims(array.rank(), indexing.collapsed_dims, indexing.array_batch_dims);
-  Dims window(array.rank(), 1);
-  for (size_t i = 0; i < window_dims.size(); ++i)
-    window[window_dims[i]] = scatter.operands.back().dims()[indexing.window_dims[i]];
-  return indexed(indexing, array, scatter.operands[scatter.types.size()], window, at, sources);
+  return indexed(scatter.as<op::Scatter>()->indexing, scatter.operands[0], scatter.operands[scatter.types.size()],
+                 scatter_window(scatter), at, sources);
 }
 
 Point reduction_input(const Node& reduce, const Point& kept, const Point& reduced) {

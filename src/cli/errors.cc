@@ -1,4 +1,4 @@
-#include "cli/report.h"
+#include "cli/errors.h"
 
 #include <fcntl.h>
 #include <unistd.h>

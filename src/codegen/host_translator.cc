@@ -1,4 +1,4 @@
-#include "codegen/llvm_ir.h"
+#include "codegen/host_translator.h"
 
 #include "codegen/masked_access.h"
 #include "codegen/translator.h"
@@ -95,8 +95,8 @@ class HostTranslator : public Translator {
 
 }  // namespace
 
-void emit_llvm(llvm::Module& module, const kernel::Function& function, std::span<const std::string> symbols,
-               int64_t position, const kernel::Machine& machine) {
+void emit_host_function(llvm::Module& module, const kernel::Function& function, std::span<const std::string> symbols,
+                        int64_t position, const kernel::Machine& machine) {
   llvm::Function& definition = *declare(module, symbols[position]);
   definition.addFnAttr("prefer-vector-width", "512");
   definition.setAlignment(llvm::Align(32));

@@ -6,7 +6,11 @@
 
 namespace treadle {
 
-// `uses` counts those of the values in the loop's graph.
-bool is_pointwise_loop(const Node& loop, std::span<const int> uses);
+// A loop on fewer elements keeps them all in registers anyway.
+inline constexpr int64_t kLeastPointwiseElements = 65;
+inline constexpr size_t kMostPointwiseStates = 16;
+
+// Its condition depends on scalars alone, or asks whether any element of one state is true.
+bool is_pointwise_loop(const Node& loop);
 
 }  // namespace treadle

@@ -1,3 +1,4 @@
+// From an exception or a crash to a message and an exit status.
 #pragma once
 
 #include <string_view>
