@@ -14,8 +14,8 @@ TICKS = (1, 4, 16, 64)
 def read_ratios() -> list[tuple[str, float, float]]:
     """For each program, XLA's time over Treadle's to compile and to run."""
     table = PAGE.read_text().split("| Program | Compile ms")[1].split("\n\n")[0]
-    rows = [[cell.strip(" `") for cell in line.split("|")[1:]] for line in table.splitlines()[2:]]
-    ratios = [(row[0], float(row[1]) / float(row[2]), float(row[5].removesuffix("x"))) for row in rows]
+    rows = [[cell.strip(" `") for cell in line.split("|")[1:]] for line in table.splitlines()[2:-1]]
+    ratios = [(row[0], float(row[2]) / float(row[1]), float(row[6]) / float(row[5])) for row in rows]
     return sorted(ratios, key=lambda ratio: -ratio[2])
 
 

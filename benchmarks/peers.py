@@ -6,7 +6,9 @@ by compare.py --tuned, and checked against this environment's XLA.
 """
 
 import argparse
+import functools
 import json
+import math
 import statistics
 import subprocess
 import sys
@@ -25,6 +27,7 @@ IREE_FLAGS = [
     "--iree-input-demote-f64-to-f32=false",
     "--iree-opt-level=O3",
 ]
+IREE_WITH_LIBM = ["--iree-llvmcpu-link-embedded=false"]  # Its own linking lacks some functions of f64.
 IREE_COMPILE_SECONDS = 40
 Figures = dict[str, Any]
 
@@ -38,14 +41,16 @@ def measure_iree(path: Path, name: str, out: str) -> None:
     lowered = jax.jit(function, keep_unused=True).lower(*args)
     command = [iree.compiler.tools.binaries.find_tool("iree-compile"), "-", *IREE_FLAGS]
     text = lowered.as_text().encode()
-    try:
-        compile_seconds, done = compare.timed(
-            lambda: subprocess.run(command, input=text, capture_output=True, timeout=IREE_COMPILE_SECONDS)
-        )
-    except subprocess.TimeoutExpired:
-        sys.exit("compiles too long")
+    for flags in [], IREE_WITH_LIBM:
+        run = functools.partial(subprocess.run, command + flags, input=text, capture_output=True)
+        try:
+            compile_seconds, done = compare.timed(functools.partial(run, timeout=IREE_COMPILE_SECONDS))
+        except subprocess.TimeoutExpired:
+            sys.exit(f"no result in {IREE_COMPILE_SECONDS} s of compiling")
+        if b"undefined symbol" not in done.stderr:
+            break
     if done.returncode != 0:
-        sys.exit("does not compile")
+        sys.exit("iree-compile fails")
 
     config = iree.runtime.Config("local-task")
     module = iree.runtime.load_vm_module(iree.runtime.VmModule.copy_buffer(config.vm_instance, done.stdout), config)
@@ -57,7 +62,8 @@ def measure_iree(path: Path, name: str, out: str) -> None:
     types = [np.dtype(info.dtype) for info in jax.tree.leaves(lowered.out_info)]
     leaves = [np.asarray(leaf).view(dtype) for leaf, dtype in zip(jax.tree.leaves(results), types)]
     np.savez(out, *[a if a.dtype.kind in "biufc" else a.astype(np.float32) for a in leaves])
-    print(json.dumps({"compile": compile_seconds, "run": statistics.median(runs), "dtypes": [t.name for t in types]}))
+    figures = {"compile": compile_seconds, "run": statistics.median(runs), "memory": math.nan}
+    print(json.dumps(figures | {"dtypes": [dtype.name for dtype in types]}))
 
 
 def measure_case(options: argparse.Namespace, name: str, scratch: Path) -> list[Figures | str]:
@@ -76,8 +82,8 @@ def measure_case(options: argparse.Namespace, name: str, scratch: Path) -> list[
                     return "differs"
         except RuntimeError as error:
             print(f"{name}: {error}", file=sys.stderr)
-            return next((why for why in ["does not compile", "compiles too long"] if why in str(error)), "fails")
-        best = {figure: min(sample[figure] for sample in samples) for figure in ("compile", "run")}
+            return "timeout" if "no result in" in str(error) else "error"
+        best = {figure: min(sample[figure] for sample in samples) for figure in compare.FIGURES}
         try:
             for _ in range(options.rounds if tuned else 0):
                 best["run"] = min(best["run"], run(platform, actual, XLA_FLAGS=compare.TUNED_XLA, **how)["run"])
@@ -109,15 +115,17 @@ def main() -> None:
     if options.child:
         return measure_iree(options.programs, *options.child)
 
-    print("| Program | Compile ms, Treadle | XLA | Newest XLA | IREE | Run ms, Treadle | XLA | Newest XLA | IREE |")
-    print("|---" + "|--:" * 8 + "|")
+    peers = "XLA | Newest XLA | IREE"
+    print(f"| Program | Compile ms, Treadle | {peers} | Run ms, Treadle | {peers} | Memory MB, Treadle | XLA |")
+    print("|---" + "|--:" * 10 + "|")
     rows = []
     for name in options.only.split(",") if options.only else compare.load_cases(options.programs):
         with tempfile.TemporaryDirectory() as scratch:
             rows.append(sides := measure_case(options, name, Path(scratch)))
         compiles = [side if isinstance(side, str) else milliseconds(side["compile"]) for side in sides]
         runs = ["" if isinstance(side, str) else milliseconds(side["run"]) for side in sides]
-        print(f"| `{name}` | {' | '.join(compiles + runs)} |", flush=True)
+        memories = ["" if isinstance(side, str) else f"{side['memory']:.0f}" for side in sides[:2]]
+        print(f"| `{name}` | {' | '.join(compiles + runs + memories)} |", flush=True)
 
     def mean_ratio(figure: str, side: int) -> str:
         pairs = [(row[side], row[0]) for row in rows]
@@ -125,7 +133,7 @@ def main() -> None:
         return f"{statistics.geometric_mean(ratios):.1f}x" if ratios else ""
 
     means = [mean_ratio(figure, side) if side else "" for figure in ("compile", "run") for side in range(4)]
-    print(f"| Geometric mean, over Treadle's | {' | '.join(means)} |")
+    print(f"| Geometric mean, over Treadle's | {' | '.join(means)} | | {mean_ratio('memory', 1)} |")
 
 
 if __name__ == "__main__":
