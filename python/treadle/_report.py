@@ -5,6 +5,7 @@ import html
 import itertools
 import json
 import os
+import shutil
 import time
 import uuid
 from collections.abc import Callable
@@ -119,6 +120,8 @@ def _write_whole(path: Path, text: str) -> None:
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         partial.write_text(text, encoding="utf-8")
+        if path.exists():
+            shutil.copymode(path, partial)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

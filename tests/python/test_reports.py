@@ -82,6 +82,15 @@ def test_saving_follows_a_link(tmp_path):
     assert (tmp_path / "report.html").read_text() == report.html
 
 
+def test_saving_over_a_file_keeps_its_permissions(tmp_path):
+    path = tmp_path / "report.html"
+    path.touch(mode=0o600)
+    report = treadle.explain(jnp.sin, X)
+    report.save_html(path)
+    assert path.read_text() == report.html
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
 def test_profile_keeps_donated_and_static_arguments_and_callbacks():
     @functools.partial(jax.jit, static_argnums=0, static_argnames="power", donate_argnums=1)
     def step(mode, x, scale, *, power):
