@@ -1,6 +1,7 @@
 #include "cli/main.h"
 
 #include "cli/dispatch.h"
+#include "compiler/settings.h"
 
 namespace treadle::cli {
 namespace {
@@ -18,6 +19,7 @@ constexpr CommandInfo kCommands[] = {
 }  // namespace
 
 int main(int argc, char** argv) {
+  warn_of_misspelt_variables();
   return dispatch({"treadle", "Treadle compiles and runs StableHLO and HLO programs."}, kCommands, argc, argv);
 }
 

@@ -9,21 +9,26 @@
 
 namespace treadle::cli {
 
-void declare_settings(Flags& flags, Settings& settings) {
+void SettingFlags::declare(Flags& flags) {
   const auto setting = [&](const char* flag, const char* name, const char* help) {
-    flags.value(flag, help, [&settings, name](const std::string& value) { settings.set(name, value); });
+    flags.value(flag, help, [this, name](const std::string& value) { given_.emplace_back(name, value); });
   };
   setting("--target", "target", "What to compile for; by default cpu. See `treadle targets`");
   setting("--cpu", "cpu", "The processor to compile for; by default native. See `treadle targets`");
   setting("--target-features", "target_features", "Changes to its instruction set, as in +avx2,-avx512f");
   setting("--dump", "dump", "A folder to write each stage of the compiler to");
   setting("--cache", "cache", "A folder to keep compiled programs in; 0 is off");
-  flags.flag("--strict", "IEEE arithmetic op by op, subnormals included", [&] { settings.set("strict", "1"); });
+  flags.flag("--strict", "IEEE arithmetic op by op, subnormals included", [&] { given_.emplace_back("strict", "1"); });
   flags.flag("--no-strict", "Numerics that may fuse and reorder; the default, except for `test`",
-             [&] { settings.set("strict", "0"); });
+             [&] { given_.emplace_back("strict", "0"); });
   flags.flag("--check-kernels", "Report accesses out of bounds by CUDA and Triton kernels",
-             [&] { settings.set("check_kernels", "1"); });
+             [&] { given_.emplace_back("check_kernels", "1"); });
   declare_threads(flags);
+}
+
+Settings SettingFlags::applied_to(Settings settings) const {
+  for (const auto& [name, value] : given_) settings.set(name, value);
+  return settings;
 }
 
 void Program::declare(Flags& flags) {
@@ -32,7 +37,7 @@ void Program::declare(Flags& flags) {
   declare_inputs(flags, input_texts_);
   flags.flag("--random-inputs", "Make up values for arguments and elided constants that have none",
              [&] { random_inputs_ = true; });
-  declare_settings(flags, settings_);
+  setting_flags_.declare(flags);
 }
 
 ExitStatus Program::load(FunctionRef<ExitStatus(const Module&)> use) {
@@ -47,6 +52,7 @@ ExitStatus Program::load(FunctionRef<ExitStatus(const Module&)> use) {
 }
 
 void Program::read() {
+  settings_ = setting_flags_.applied_to(Settings::from_environment());
   std::string bytes = read_file(file_);
   is_executable_ = is_stored_program(bytes);
   if (!is_executable_) {

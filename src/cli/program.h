@@ -8,8 +8,15 @@
 
 namespace treadle::cli {
 
-// The flags override whatever `settings` holds.
-void declare_settings(Flags& flags, Settings& settings);
+// Kept apart from the environment until a command runs, so that a bad variable does not stand in the way of --help.
+class SettingFlags {
+ public:
+  void declare(Flags& flags);
+  Settings applied_to(Settings settings) const;
+
+ private:
+  std::vector<std::pair<std::string_view, std::string>> given_;
+};
 
 class Program {
  public:
@@ -18,6 +25,7 @@ class Program {
   // Reads and imports the program and hands it to `use`, reporting the errors of all three.
   ExitStatus load(FunctionRef<ExitStatus(const Module&)> use);
   void use_random_inputs() { random_inputs_ = true; }
+  // After loading.
   const Settings& settings() const { return settings_; }
   // After loading: whether the flags give values for the arguments, and not just types.
   bool has_values() const;
@@ -35,7 +43,8 @@ class Program {
   std::string file_, function_;
   std::vector<std::string> input_texts_;
   bool random_inputs_ = false;
-  Settings settings_ = Settings::from_environment();
+  SettingFlags setting_flags_;
+  Settings settings_;
   StoredProgram stored_;  // Without code, unless FILE is an executable.
   bool is_executable_ = false;
   std::vector<Input> inputs_;

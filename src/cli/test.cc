@@ -51,14 +51,15 @@ Region with_inputs_hidden(const Graph& graph) {
 
 class Test : public Command {
  public:
-  Test() { settings_.strict = true; }
-
   void declare(Flags& flags) override {
     flags.values("FILE", "Programs with check.* ops or custom calls, separated by lines of // -----", files_);
-    declare_settings(flags, settings_);
+    setting_flags_.declare(flags);
   }
 
   ExitStatus run() override {
+    Settings defaults = Settings::from_environment();
+    defaults.strict = true;
+    settings_ = setting_flags_.applied_to(defaults);
     for (const std::string& file : files_) attempt([&] { test_file(file); });
     write_file("-", fmt::format("{} passed, {} failed\n", passed_, failed_));
     return worst_;
@@ -97,7 +98,8 @@ class Test : public Command {
   }
 
   std::vector<std::string> files_;
-  Settings settings_ = Settings::from_environment();
+  SettingFlags setting_flags_;
+  Settings settings_;
   int passed_ = 0, failed_ = 0;
   bool has_checks_ = false;  // In the file at hand.
   ExitStatus worst_ = ExitStatus::Success;

@@ -42,7 +42,7 @@ int parse_count(std::string_view name, std::string_view value) {
 uint32_t bit_of(std::string_view name) { return 1U << (std::ranges::find(kNames, name) - kNames); }
 
 // Not an error, since the variable may be meant for another version, or for a script.
-void warn_of_misspelt_variables() {
+void print_misspelt_variables() {
   constexpr std::string_view kPrefix = "TREADLE_";
   constexpr size_t kMostSlips = 2;
   std::vector<std::string> known = {"THREADS", "DEVICES", "PERF_MAP"};
@@ -59,9 +59,13 @@ void warn_of_misspelt_variables() {
 
 }  // namespace
 
-Settings Settings::from_environment() {
+void warn_of_misspelt_variables() {
   static std::once_flag warned;
-  std::call_once(warned, warn_of_misspelt_variables);
+  std::call_once(warned, print_misspelt_variables);
+}
+
+Settings Settings::from_environment() {
+  warn_of_misspelt_variables();
   Settings settings;
   for (std::string_view name : kNames) {
     const std::string variable = "TREADLE_" + transformed(name, std::toupper);

@@ -27,6 +27,9 @@ struct Settings {
   bool is_given(std::string_view name) const;
 };
 
+// Once in a process.
+void warn_of_misspelt_variables();
+
 std::span<const std::string_view> target_names();
 
 }  // namespace treadle

@@ -189,6 +189,14 @@ def test_a_bad_variable_is_named(cli, monkeypatch):
     assert "TREADLE_TARGET: unknown target 'sm90'" in cli("run", cli.save("p.mlir", DOUBLE), status=2)
 
 
+def test_a_bad_variable_leaves_help_and_version_working(cli, monkeypatch):
+    monkeypatch.setenv("TREADLE_TARGET", "sm90")
+    assert "explain" in cli("--help")
+    assert "--target" in cli("test", "--help")
+    assert cli("--version").startswith("treadle 0.")
+    assert "sm_90" in cli("targets")
+
+
 def test_help_and_version(cli):
     assert all(
         command in cli("--help") for command in ["run", "compile", "test", "bench", "explain", "reduce", "targets"]
