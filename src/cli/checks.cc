@@ -54,9 +54,9 @@ uint64_t ulp_distance(const Tensor& actual, const Tensor& expected, int64_t posi
 }
 
 const Tensor& attribute(const CallSite& site, std::string_view name) {
-  const auto found = std::ranges::find(site.attributes, name, &CallAttribute::name);
-  if (found == site.attributes.end()) throw CompilerBug(site.location, "{} lacks its attribute {}", site.target, name);
-  return std::get<Tensor>(found->value);
+  const auto* value = site.attribute<Tensor>(name);
+  if (!value) throw CompilerBug(site.location, "{} lacks its attribute {}", site.target, name);
+  return *value;
 }
 
 Agreement within_ulps(const CallSite& site) {

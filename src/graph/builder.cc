@@ -90,6 +90,8 @@ Value Builder::integer(ElementType element, int64_t value) {
 
 Value Builder::zero(ElementType element) { return constant(Tensor({element, {}})); }
 
+Value Builder::zeros(const TensorType& type) { return broadcast(zero(type.element), type.dims); }
+
 Value Builder::splat(const TensorType& type, double value) { return broadcast(scalar(type.element, value), type.dims); }
 
 Value Builder::iota(TensorType type, int64_t dim) { return add(op::Iota{std::move(type), dim}); }
@@ -130,6 +132,10 @@ Value Builder::split_dim(Value value, int64_t dim, int64_t outer) {
   dims[dim] /= outer;
   dims.insert(dims.begin() + dim, outer);
   return reshape(value, std::move(dims));
+}
+
+Value Builder::stack_blocks(Value value, int64_t dim, int64_t count) {
+  return transpose(split_dim(value, dim, count), joined(Dims{dim}, other_dims(value.rank() + 1, Dims{dim})));
 }
 
 Value Builder::transpose(Value value, Dims permutation) {

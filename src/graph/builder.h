@@ -28,6 +28,7 @@ class Builder {
   Value scalar(ElementType element, double value);
   Value integer(ElementType element, int64_t value);
   Value zero(ElementType element);  // All bits zero, in any type.
+  Value zeros(const TensorType& type);
   Value splat(const TensorType& type, double value);
   Value iota(TensorType type, int64_t dim);
 
@@ -41,6 +42,8 @@ class Builder {
   Value reshape(Value value, Dims dims);
   // Reshapes `dim` into two, of which the first is `outer` long.
   Value split_dim(Value value, int64_t dim, int64_t outer);
+  // The `count` equal blocks along `dim`, stacked along a new first dim.
+  Value stack_blocks(Value value, int64_t dim, int64_t count);
   Value transpose(Value value, Dims permutation);
   Value slice(Value value, Dims start, Dims limit);
   Value slice_along(Value value, int64_t dim, int64_t start, int64_t limit, int64_t stride = 1);

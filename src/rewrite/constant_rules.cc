@@ -10,17 +10,13 @@ constexpr int64_t kLargestFolded = 16;
 
 bool is_empty(Value value) { return value.type().size() == 0; }
 
-Value zeros(Builder& builder, const TensorType& type) {
-  return builder.broadcast(builder.zero(type.element), type.dims);
-}
-
 Rewritten empty_result(const Match& match) {
   const Node& node = match.node;
   if (node.is<op::While, op::Case, op::CustomCall, op::Barrier, op::RandomBits>() || match.type().size() != 0)
     return {};
   if (node.is<op::Broadcast>() && match.operand(0).rank() == 0 && splat_of(match.operand(0))) return {};
   Values results;
-  for (const TensorType& type : node.types) results.push_back(zeros(match.builder, type));
+  for (const TensorType& type : node.types) results.push_back(match.builder.zeros(type));
   return results;
 }
 
@@ -29,7 +25,7 @@ Rewritten empty_operand(const Match& match) {
   if (node.operands.empty()) return {};
   const std::span<const Value> operands = node.operands;
   if (node.is<op::Dot, op::Gather, op::Convolution>() && is_empty(operands[0]))
-    return zeros(match.builder, match.type());
+    return match.builder.zeros(match.type());
   if (node.is<op::DynamicUpdateSlice>() && is_empty(operands[1])) return operands[0];
   if (node.is<op::Scatter>() && is_empty(operands.back()))
     return Values(operands.begin(), operands.begin() + std::ssize(node.types));

@@ -133,9 +133,7 @@ class Expander {
 
   // The stack of this device's block, along `dim`, of each member's value.
   Value dealt(Value value, int64_t dim, const DeviceGroups& groups) {
-    const Dims first{dim};
-    const Value stack = builder_.transpose(builder_.split_dim(value, dim, groups.size()),
-                                           joined(first, other_dims(value.rank() + 1, first)));
+    const Value stack = builder_.stack_blocks(value, dim, groups.size());
     return call(kAllToAllTarget, attributes_of(groups), {stack}, {stack.type()})[0];
   }
 

@@ -65,12 +65,6 @@ Region choice_region(const Location& location, const Graph& keeps_first, Element
       });
 }
 
-// Splits `dim` in two, and moves the part that counts groups to the front.
-Value grouped(Builder& builder, Value value, int64_t dim, int64_t groups) {
-  return builder.transpose(builder.split_dim(value, dim, groups),
-                           joined(Dims{dim}, other_dims(value.rank() + 1, Dims{dim})));
-}
-
 // Where there is no window, padding might cut off more than there is.
 Values empty_results(const Expansion& node) {
   Values results;
@@ -116,10 +110,10 @@ Values expand(const op::Convolution& convolution, const Expansion& node) {
   const Value padded = padded_for(builder, node.operands[0], builder.scalar(node.operands[0].element(), 0),
                                   convolution.window, std::span(convolution.input_order).subspan(2));
   // (group, batch, input feature, position..., tap...) and (group, output feature, input feature, tap...).
-  const Value input = grouped(builder, builder.transpose(padded, convolution.input_order),
-                              convolution.batch_groups > 1 ? 0 : 1, groups);
+  const Value input = builder.stack_blocks(builder.transpose(padded, convolution.input_order),
+                                           convolution.batch_groups > 1 ? 0 : 1, groups);
   const Value windows = windows_of(builder, input, convolution.window);
-  const Value kernel = grouped(builder, builder.transpose(node.operands[1], convolution.kernel_order), 0, groups);
+  const Value kernel = builder.stack_blocks(builder.transpose(node.operands[1], convolution.kernel_order), 0, groups);
 
   const op::Dot dot{{0},
                     {0},

@@ -29,7 +29,6 @@ class LocalBuilder : public Builder {
   Value slice_at(Value array, int64_t dim, Value start, int64_t length);
   // Adds elements of no meaning, or with a negative number drops some.
   Value pad_along(Value array, int64_t dim, int64_t low, int64_t high);
-  Value filler(ElementType element, Dims dims) { return broadcast(zero(element), std::move(dims)); }
   // Adding it changes nothing, not even the sign of a zero.
   Value no_share(ElementType element) { return scalar(element, -0.0); }
   Value index(int64_t value) { return integer(ElementType::S64, value); }

@@ -76,7 +76,7 @@ class Emitter {
   }
 
   Value fetch(Value value, const Layout& needed) {
-    if (needed.is_empty()) return builder.filler(value.element(), needed.local_dims());
+    if (needed.is_empty()) return builder.zeros({value.element(), needed.local_dims()});
     if (is_remade(*value.node)) return compute(*value.node, needed)[0];
     const std::vector<Layout>&made = graph_[value].made, &copies = graph_[value].copies;
     Locals& locals = locals_[value.id()];

@@ -287,7 +287,7 @@ class Transfer {
   Value filler(int64_t d, int64_t length) {
     Dims dims = value_.dims();
     dims[d] = length;
-    return builder_.filler(value_.element(), dims);
+    return builder_.zeros({value_.element(), dims});
   }
 
   // Unless the blocks tile the dim exactly, the array's repeats are patched in where they are needed.
@@ -351,7 +351,7 @@ class Transfer {
 
 Value transfer(LocalBuilder& builder, Distributed array, const Layout& target) {
   if (array.layout == target) return array.local;
-  if (target.is_empty()) return builder.filler(array.local.element(), target.local_dims());
+  if (target.is_empty()) return builder.zeros({array.local.element(), target.local_dims()});
   const Layout plain_target = target.in_terms_of(array.layout);
   return Transfer(builder, std::move(array), plain_target).run();
 }

@@ -89,7 +89,7 @@ ElementType real_type(ElementType type) {
 }
 
 ElementType complex_type(ElementType part) {
-  if (part != F32 && part != F64) throw InvalidInput("the parts of a complex number are f32 or f64, not {}", part);
+  if (!is_native_float(part)) throw InvalidInput("the parts of a complex number are f32 or f64, not {}", part);
   return part == F32 ? C64 : C128;
 }
 

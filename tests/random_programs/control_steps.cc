@@ -143,7 +143,7 @@ void batched_loop(Generator& g) {
   const bool is_ragged = g.random.chance(0.5), stacks = !is_ragged && g.random.chance(0.4);
   Values operands{is_ragged ? g.tamed(g.some_value({S32, {members}}), S32) : g.integer(S32, 0),
                   leaving(g, g.some_value(type))};
-  if (stacks) operands.push_back(g.broadcast(g.zero(type.element), joined(Dims{17}, type.dims)));
+  if (stacks) operands.push_back(g.zeros({type.element, joined(Dims{17}, type.dims)}));
   const bool tests_floats = is_ragged && g.random.chance(0.5);
   const auto is_active = [&](Generator& inner, Value counter) {
     if (!tests_floats) return inner.apply(Less, {counter, inner.integer(S32, is_ragged ? 3 : 17)});

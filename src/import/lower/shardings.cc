@@ -64,8 +64,7 @@ Values on_one_device(const Site& site, int64_t device) {
       return apply_rule(site.op().name, site.with(values, site.op().attributes));
     }
     for (size_t i = 0; i < site.declared_results().size(); ++i)
-      values.push_back(
-          site.builder().broadcast(site.builder().zero(site.declared(i).element), site.static_result(i).dims));
+      values.push_back(site.builder().zeros(site.static_result(i)));
     return values;
   });
   Builder& builder = site.builder();
